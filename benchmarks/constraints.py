@@ -30,18 +30,18 @@ django.setup()
 from django.db import connection
 
 from benchmarks import mining
-from governance.actors import Actor, shell
+from governance.access.actors import Actor, shell
+from governance.access.projects import create_project
 from governance.constraints.replay import facts_from
 from governance.models import Proposal
-from governance.projects import create_project
-from memory import jobs
-from memory.episodes import store_episodes
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.storage import store_episodes
+from memory.jobs import runner
 from memory.models import Fault
 from memory.readers import read_document, read_path
-from memory.records import EpisodeRecord
-from mpr_site.database import prepare_database
-from reflection.intake import give_feedback
-from reflection.policies.importing import start_policy_import
+from mpr_site.database.upgrades import prepare_database
+from reflection.ingest.intake import give_feedback
+from reflection.policies.imports import start_policy_import
 from reflection.suggestions.answers import answer_question
 from reflection.suggestions.status import Suggestions, suggestions_for
 from reflection.synthesis import Lesson, synthesise
@@ -90,7 +90,7 @@ def allows(require: str, call: Row) -> bool:
 
 def suggested(proposal: Proposal) -> Suggestions:
     """The proposal's suggestions, once its searches and drafts are done."""
-    while any(list(jobs.finish_all(rows.all())) for rows in (proposal.searches, proposal.model_drafts)):
+    while any(list(runner.finish_all(rows.all())) for rows in (proposal.searches, proposal.model_drafts)):
         pass
     return suggestions_for(Proposal.objects.get(pk=proposal.pk))
 
@@ -111,7 +111,7 @@ def taught(actor: Actor, lesson: Row, options: argparse.Namespace) -> Result:
     choices = {} if options.bare else {"fault": Fault.WRONG_CALL, "tool": lesson["tool"]}
     episode = actor.project.episodes.get(external_id=comment["episode"])
     feedback, _ = give_feedback(actor=actor, episode=episode, text=comment["text"], step=comment["step"], **choices)
-    list(jobs.finish_all(episode.reflections.all()))
+    list(runner.finish_all(episode.reflections.all()))
     proposal = Proposal.objects.filter(evidence__feedback=feedback, tool=lesson["tool"]).order_by("pk").first()
     if proposal is None:
         return Result()
@@ -162,7 +162,7 @@ def policy(options: argparse.Namespace) -> None:
         record.now, record.expected_calls = mining.CLOCK, None
     actor = project_with(records)
     text = records[0].messages[0]["content"]
-    jobs.finish(start_policy_import(actor=actor, name="airline.md", data=text.encode()))
+    runner.finish(start_policy_import(actor=actor, name="airline.md", data=text.encode()))
     proposals = list(Proposal.objects.filter(project=actor.project).exclude(tool="").order_by("pk"))
 
     episodes, constraints = mining.load(path), []

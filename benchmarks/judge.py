@@ -14,20 +14,20 @@ from benchmarks.constraints import SHARED, side_by_side  # It sets Django up, on
 
 # isort: split
 
-from governance.actors import Actor, shell
+from governance.access.actors import Actor, shell
+from governance.access.projects import change_settings, create_project
 from governance.constraints.replay import replay
-from governance.drafts import Draft
-from governance.projects import change_settings, create_project
-from governance.proposals import propose
-from governance.reviews import approve_in_sandbox
-from memory import jobs
+from governance.review.drafts import Draft
+from governance.review.proposals import propose
+from governance.review.reviews import approve_in_sandbox
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.transcripts import index_calls
+from memory.jobs import runner
 from memory.readers import read_path
-from memory.records import EpisodeRecord
-from memory.transcripts import index_calls
-from mpr_site.database import prepare_database
+from mpr_site.database.upgrades import prepare_database
 from reflection import llm
-from reflection.intake import import_episodes
-from reflection.judge.screening import screen_new_episodes
+from reflection.ingest.intake import import_episodes
+from reflection.judge.selection import screen_new_episodes
 from reflection.models import Judgement
 from reflection.reflectors.drafts import worded
 from reflection.synthesis.programs import compiled
@@ -94,7 +94,7 @@ def approve(actor: Actor, lesson: Row) -> int | None:
 def attempted(judgement: Judgement) -> Judgement:
     """One attempt only, so that a wrong key is reported and not waited out."""
     row = Judgement.objects.filter(pk=judgement.pk)
-    jobs.run_next(row)
+    runner.run_next(row)
     return row.get()
 
 

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tests.running import Site
+from tests.site_process import Site
 
 CASES = Path(os.environ.get("MPR_TEST_DATA", "../shared")).resolve() / "cases"
 MODEL = os.environ.get("MPR_MODEL", "")

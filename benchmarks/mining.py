@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.replay import replay
+from memory.episodes.records import Call, Rejected
+from memory.episodes.transcripts import index_calls
 from memory.readers import read_path
-from memory.records import Call, Rejected
-from memory.transcripts import index_calls
 from mpr_client._engine import Condition
 from reflection.mining.episodes import RatedEpisode
 from reflection.mining.miner import acting_tools, mine

@@ -27,18 +27,18 @@ django.setup()
 
 from django.conf import settings
 
-from governance.actors import Actor, shell
-from governance.projects import create_project
-from memory import jobs
+from governance.access.actors import Actor, shell
+from governance.access.projects import create_project
+from memory.episodes.records import EpisodeRecord
+from memory.jobs import runner
 from memory.readers import read_document, read_path
-from memory.records import EpisodeRecord
-from mpr_site.database import prepare_database
-from reflection import vectors
-from reflection.feedback_tables import import_feedback
-from reflection.intake import give_feedback, import_episodes, reflect_on_all_failed
-from reflection.lessons.comparing import Likeness, compare
+from mpr_site.database.upgrades import prepare_database
+from reflection.ingest.feedback_tables import import_feedback
+from reflection.ingest.intake import give_feedback, import_episodes, reflect_on_all_failed
+from reflection.lessons import vectors
+from reflection.lessons.comparison import Likeness, compare
 from reflection.models import Reflection
-from reflection.similar import similar_episodes
+from reflection.reflectors.similar_episodes import similar_episodes
 
 SHARED = Path(os.environ.get("MPR_TEST_DATA", "../shared"))
 RESULTS = SHARED / "data/tau-bench-results"
@@ -75,7 +75,7 @@ def imported(name: str, *, expected: bool = True) -> Actor:
 
 def finished(actor: Actor) -> list[Reflection]:
     reflections = Reflection.objects.filter(project=actor.project)
-    list(jobs.finish_all(reflections))
+    list(runner.finish_all(reflections))
     return list(reflections.order_by("pk"))
 
 

@@ -24,26 +24,27 @@ from django.conf import settings
 from django.test import Client
 from django.utils import timezone
 
-from governance.actors import shell
-from governance.drafts import Draft
-from governance.evidence import evidence_for
-from governance.members import find_or_create_user, grant_role
-from governance.projects import create_project
-from governance.proposals import propose
-from governance.publishing import publish_bundle
-from governance.reviews import approve_in_sandbox
-from governance.tokens import issue_token
-from memory import embeddings, jobs
+from governance.access.actors import shell
+from governance.access.members import find_or_create_user, grant_role
+from governance.access.projects import create_project
+from governance.access.tokens import issue_token
+from governance.review.drafts import Draft
+from governance.review.evidence import evidence_for
+from governance.review.proposals import propose
+from governance.review.publication import publish_bundle
+from governance.review.reviews import approve_in_sandbox
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.symptoms import is_lookup
+from memory.episodes.transcripts import first_request, text_of
+from memory.jobs import runner
 from memory.models import SPEC_FIELDS, Project, Rule, RuleEmbedding, RuleVersion
 from memory.readers import read_path
-from memory.records import EpisodeRecord
-from memory.retrieval import search_rules
-from memory.symptoms import is_lookup
-from memory.transcripts import first_request, text_of
-from mpr_site.database import prepare_database
-from reflection.intake import import_episodes
-from reflection.policies.importing import start_policy_import
-from reflection.policies.reading import read_policy
+from memory.search import embeddings
+from memory.search.retrieval import search_rules
+from mpr_site.database.upgrades import prepare_database
+from reflection.ingest.intake import import_episodes
+from reflection.policies.imports import start_policy_import
+from reflection.policies.statements import read_policy
 
 DATA = Path(os.environ.get("MPR_TEST_DATA", "../shared")) / "data"
 EPISODES = {"airline": "tau-bench-results/gpt-4o_airline.json", "retail": "tau-bench-results/agentrx_retail_full.json"}
@@ -71,7 +72,7 @@ def recall() -> None:
         records, project = records_of(domain), sandbox(domain)
         actor = shell(project)
         import_episodes(actor=actor, items=records)
-        jobs.finish(start_policy_import(actor=actor, name="policy.md", data=policy_of(domain).read_bytes()))
+        runner.finish(start_policy_import(actor=actor, name="policy.md", data=policy_of(domain).read_bytes()))
         for proposal in project.proposals.all():
             approve_in_sandbox(actor=actor, proposal=proposal)
 

@@ -25,16 +25,16 @@ django.setup()
 from django.db import transaction
 
 from benchmarks.scale.tables import heading, row
-from governance.actors import Actor, shell
+from governance.access.actors import Actor, shell
+from governance.access.projects import create_project
 from governance.backtests import start_backtest
 from governance.models import Backtest
-from governance.projects import create_project
-from memory import jobs
-from memory.episodes import find_by_external_id
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.storage import find_by_external_id
+from memory.jobs import runner
 from memory.readers import read_document
-from memory.records import EpisodeRecord
-from mpr_site.database import prepare_database
-from reflection.intake import give_feedback, import_episodes
+from mpr_site.database.upgrades import prepare_database
+from reflection.ingest.intake import give_feedback, import_episodes
 from reflection.models import CandidateSearch, Reflection
 from reflection.suggestions.status import suggestions_for
 
@@ -94,14 +94,14 @@ def _suggest(actor: Actor, lesson: Lesson) -> list[str]:
     episode = find_by_external_id(actor.project, said["episode"])
     give_feedback(actor=actor, episode=episode, text=said["text"], step=said["step"], tool=lesson["tool"])
     for kind in (Reflection, CandidateSearch):
-        list(jobs.finish_all(kind.objects.all()))
+        list(runner.finish_all(kind.objects.all()))
     return [each.constraint["require"] for each in suggestions_for(actor.project.proposals.get()).candidates]
 
 
 def _test(actor: Actor, lesson: Lesson, requires: list[str]) -> None:
     for require in requires:
         start_backtest(project=actor.project, tool=lesson["tool"], require=require)
-    list(jobs.finish_all(Backtest.objects.all()))
+    list(runner.finish_all(Backtest.objects.all()))
 
 
 if __name__ == "__main__":

@@ -15,15 +15,15 @@ from evaluation.environments import Attempt, Environment, Grade, Task
 from evaluation.loop import Agent, Briefing, Slot, play
 from evaluation.models import Experiment
 from evaluation.setups import Setup
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Role
-from memory import jobs
-from memory.episodes import find_by_external_id
+from memory.episodes.storage import find_by_external_id
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome
 from memory.text import digest_of
 from reflection import llm
-from reflection.intake import give_feedback, start_reflection
+from reflection.ingest.intake import give_feedback, start_reflection
 from reflection.models import ModelCall, Reflection
 
 T = TypeVar("T")
@@ -67,8 +67,8 @@ class Bench:
         """Study the episode. A reply that is cut off stops the experiment, and is asked for again when it resumes."""
         reflection = episode.reflections.filter(author_name=self.actor.name, contrast=contrast, parent=None).first()
         if reflection and _was_cut_off(reflection):
-            jobs.retry(reflection)
-        reflection = jobs.finish(reflection or self._start_reflection(episode, contrast=contrast))
+            runner.retry(reflection)
+        reflection = runner.finish(reflection or self._start_reflection(episode, contrast=contrast))
         if _was_cut_off(reflection):
             raise RefusedError(reflection.error)
         return reflection
@@ -81,7 +81,7 @@ class Bench:
             for batch in (slots[start : start + size] for start in range(0, len(slots), size)):
                 yield batch
                 self._slots_done += len(batch)
-                jobs.report_progress(self.experiment, self._slots_done)
+                runner.report_progress(self.experiment, self._slots_done)
 
     def _id(self, task: Task, trial: int) -> str:
         return f"experiment-{self.experiment.pk}-{digest_of(task.name)[:16]}-{trial}"
@@ -91,7 +91,7 @@ class Bench:
         for connection, grade, calls in _side_by_side(partial(self._play, briefing), due):
             # The explanation exists only in memory, so it is stored with its episode or not at all.
             with transaction.atomic():
-                jobs.report_progress(self.experiment, self._slots_done)  # Raises if another attempt has taken over.
+                runner.report_progress(self.experiment, self._slots_done)  # Raises if another attempt has taken over.
                 [episode] = connection.commit(used_rules=briefing.has_memory)
                 for call in calls:
                     call.episodes.add(episode)

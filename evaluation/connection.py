@@ -4,16 +4,16 @@ from typing import Any
 
 from django.db import transaction
 
-from governance.actors import Actor
-from governance.decisions import record_decisions
+from governance.access.actors import Actor
+from governance.enforcement.decisions import record_decisions
 from governance.models import Bundle
-from governance.publishing import bundle_entry
-from memory.episodes import store_episodes
+from governance.review.publication import bundle_entry
+from memory.episodes.storage import store_episodes
 from memory.errors import RefusedError
 from memory.models import Episode
 from memory.parsing import parse_json, parse_time
 from memory.readers import read_document
-from memory.retrieval import note_use, search_rules
+from memory.search.retrieval import note_use, search_rules
 from mpr_client._engine import Hold
 from mpr_client._transport import TransportError
 

@@ -15,20 +15,20 @@ from evaluation.environments import Check
 from evaluation.environments.desk import SupportDesk, expected_calls
 from evaluation.environments.desk.policy import REFUND_ONCE, REFUND_WINDOW
 from evaluation.loop import Briefing, Slot, play
-from governance.actors import Actor, shell
-from governance.constraints.compiling import compile_require
-from governance.drafts import Draft
-from governance.evidence import add_evidence
-from governance.gate import allows
-from governance.members import find_or_create_user, grant_role
+from governance.access.actors import Actor, shell
+from governance.access.members import find_or_create_user, grant_role
+from governance.access.projects import change_settings, create_project, find_project
+from governance.constraints.compiler import compile_require
 from governance.models import Proposal, Review, Role
-from governance.projects import change_settings, create_project, find_project
-from governance.proposals import propose
-from governance.reviews import review
-from memory import jobs
+from governance.review.drafts import Draft
+from governance.review.evidence import add_evidence
+from governance.review.gate import allows
+from governance.review.proposals import propose
+from governance.review.reviews import review
+from memory.jobs import runner
 from memory.models import Episode, Fault, Feedback, Mode, Project, Rule, User
 from reflection import llm
-from reflection.intake import give_feedback
+from reflection.ingest.intake import give_feedback
 from reflection.models import Reflection
 from reflection.suggestions.answers import answer_question
 from reflection.suggestions.status import suggestions_for
@@ -92,9 +92,9 @@ def seed_demo() -> Project:
         project = _live_in(demo := _Demo())
     # A model would hold up the start, so with one the reflections are left to the workers.
     if not llm.is_configured():
-        list(jobs.finish_all(Reflection.objects.filter(project=project)))
+        list(runner.finish_all(Reflection.objects.filter(project=project)))
         _answer_questions(demo)
-    jobs.finish(start_recount(project))
+    runner.finish(start_recount(project))
     return project
 
 
@@ -102,7 +102,7 @@ def _answer_questions(demo: "_Demo") -> None:
     """Answer as the desk's policy would about the refund window, so that one review is all that is left to do."""
     policy = {"program": compile_require(REFUND_WINDOW.constraint["require"]), "on_unknown": "deny"}
     proposal = demo.project.proposals.filter(evidence__episode__task="old-refund-1").first()
-    while proposal and list(jobs.finish_all(proposal.searches.all())):
+    while proposal and list(runner.finish_all(proposal.searches.all())):
         if question := suggestions_for(proposal).question:
             expect = "allow" if allows(policy, question.call) else "deny"
             answer_question(actor=demo.qa, proposal=proposal, question=question.pk, expect=expect)
@@ -176,7 +176,7 @@ class _Demo:
     def promote(self, rule: Rule, draft: Draft, reason: str) -> Proposal:
         proposal = propose(actor=self.qa, kind=Proposal.Kind.PROMOTE, rule=rule, draft=draft, reason=reason)
         assert proposal.backtest
-        jobs.finish(proposal.backtest)
+        runner.finish(proposal.backtest)
         return proposal
 
     def approve(self, proposal: Proposal) -> Rule:

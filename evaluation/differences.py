@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from evaluation.metrics import Tally
-from memory.ordering import natural_key
+from memory.natural_sort import natural_key
 
 NOISE_LEVEL = 0.05
 _EXACT_UP_TO = 200

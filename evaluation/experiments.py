@@ -9,17 +9,17 @@ from django.utils import timezone
 from evaluation import sandbox
 from evaluation.bench import Bench
 from evaluation.environments import Attempt, Environment
-from evaluation.environments.loading import load_environment
+from evaluation.environments.registry import load_environment
 from evaluation.models import Experiment
 from evaluation.setups import Setup
 from evaluation.strategies import STRATEGIES
 from governance import audit
-from governance.actors import Actor
+from governance.access.actors import Actor
+from governance.access.projects import create_project, find_project
 from governance.models import Role
-from governance.projects import create_project, find_project
-from memory import jobs
+from memory.database.locks import locked
 from memory.errors import ConflictError, RefusedError
-from memory.locking import locked
+from memory.jobs import runner
 from memory.models import JobState, Project
 from memory.text import checked_text
 from reflection.models import Operation, Reflection
@@ -54,7 +54,7 @@ def start_experiment(*, project_name: str, setup: Setup, run_name: str = "") -> 
             same = (Setup(**latest.setup), latest.model) == (setup, settings.MPR_MODEL)
             if same and run_name in ("", latest.run_name):
                 if latest.state == JobState.FAILED:
-                    jobs.retry(latest)
+                    runner.retry(latest)
                 return latest
             _supersede(latest)
         experiment = Experiment(project=project, setup=asdict(setup), model=settings.MPR_MODEL, total=total)
@@ -62,7 +62,7 @@ def start_experiment(*, project_name: str, setup: Setup, run_name: str = "") -> 
             experiment.run_name = _trained_run_name(project, run_name, setup)
         else:
             experiment.run_name = _free_run_name(project, run_name, setup.strategy)
-        jobs.enqueue(experiment)
+        runner.enqueue(experiment)
         actor = Actor(project, Role.ADMIN, str(experiment))
         details = {**experiment.setup, "run": experiment.run_name, "model": experiment.model}
         audit.record(actor, "experiment.started", experiment, after=details)
@@ -73,7 +73,7 @@ def start_experiment(*, project_name: str, setup: Setup, run_name: str = "") -> 
 
 def stop_experiment(*, experiment: Experiment, reason: str) -> None:
     """Keep workers from going on with it. Asking for it again resumes it."""
-    unfinished = Experiment.objects.filter(pk=experiment.pk, state__in=jobs.UNFINISHED)
+    unfinished = Experiment.objects.filter(pk=experiment.pk, state__in=runner.UNFINISHED)
     unfinished.update(state=JobState.FAILED, error=reason, finished_at=timezone.now())
 
 

@@ -10,8 +10,8 @@ from django.utils import timezone
 from evaluation.metrics import CurvePoint, PassK, Tally
 from evaluation.models import Measurement
 from evaluation.reports import Group, Report, report_on
-from memory import jobs
-from memory.locking import locked
+from memory.database.locks import locked
+from memory.jobs import runner
 from memory.models import JobState, Project, Run
 
 MEASURED_AT_ONCE = 2000
@@ -37,8 +37,8 @@ def latest_report(project: Project, run: Run | None) -> Measured:
     newest = measurements.defer("report").first()
     if newest is None or _is_due_again(newest):
         with locked(project):
-            newest = measurements.filter(state__in=jobs.UNFINISHED).first()
-            newest = newest or jobs.enqueue(Measurement(project=project, run=run))
+            newest = measurements.filter(state__in=runner.UNFINISHED).first()
+            newest = newest or runner.enqueue(Measurement(project=project, run=run))
     kept = measurements.filter(state=JobState.DONE).first()
     if kept is None:
         return Measured(None, pending=newest)
@@ -49,7 +49,7 @@ def run_measurement(measurement: Measurement) -> None:
     project, run = measurement.project, measurement.run
     measurement.basis = _basis(project, run)
     measurement.report = _to_json(report_on(project, run))
-    with jobs.finishing(measurement):
+    with runner.finishing(measurement):
         Measurement.objects.filter(project=project, run=run, pk__lt=measurement.pk).delete()
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from django.db.models import QuerySet
 
 from evaluation.loop import Slot
-from memory.lexical import Bm25
 from memory.models import Episode, JobState, Outcome, Project, RuleVersion
+from memory.search.bm25 import Bm25
 from memory.text import excerpt
 from reflection.models import Reflection
 

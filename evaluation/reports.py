@@ -9,8 +9,8 @@ from django.db.models import Max, Min
 from evaluation.differences import Difference, difference, gap_closed
 from evaluation.metrics import CurvePoint, PassK, Tally, Trial, learning_curve, pass_hat_k, tally
 from memory.errors import RefusedError
+from memory.formats.tables import write_csv
 from memory.models import Outcome, Project, RuleVersion, Run, Transcript
-from memory.tables import write_csv
 
 SISTERS = {"simplified": "Simplified", "different_instance": "Different instance", "complex": "Complex"}
 GROUPS = {"parent": "Parents", **SISTERS, "other": "Other tasks"}

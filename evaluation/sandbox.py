@@ -7,22 +7,22 @@ from typing import Any
 from django.db import transaction
 
 from evaluation.environments import Check
-from governance.actors import Actor
-from governance.drafts import Draft
+from governance.access.actors import Actor
 from governance.expiry import expire_rules
 from governance.models import Proposal
-from governance.proposals import edit_proposal, propose, withdraw_proposal
-from governance.reviews import approve_in_sandbox
-from memory import jobs
-from memory.catalogue import learn_tools
-from memory.embeddings import store_rule_vectors
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal, propose, withdraw_proposal
+from governance.review.reviews import approve_in_sandbox
+from memory.database.locks import locked
 from memory.errors import ForbiddenError, RefusedError
-from memory.locking import locked
+from memory.jobs import runner
 from memory.models import JobState, Mode, Project, Rule, RuleVersion, Run
-from reflection.mining.proposing import propose_suggestion, standing_of
-from reflection.mining.suggesting import start_mining
+from memory.search.embeddings import store_rule_vectors
+from memory.tools.catalogue import learn_tools
+from reflection.mining.job import start_mining
+from reflection.mining.proposals import propose_suggestion, standing_of
 from reflection.models import Mining, PolicyDocument
-from reflection.policies.importing import start_policy_import
+from reflection.policies.imports import start_policy_import
 
 
 def require_sandbox(project: Project) -> None:
@@ -50,7 +50,7 @@ def approve(*, actor: Actor, proposal: Proposal | None) -> None:
     """Apply a proposal, unless that was done before an interruption."""
     if proposal and proposal.state == Proposal.State.OPEN:
         if proposal.backtest:
-            jobs.finish(proposal.backtest)
+            runner.finish(proposal.backtest)
         approve_in_sandbox(actor=actor, proposal=proposal)
 
 
@@ -85,7 +85,7 @@ def enforce_mined(*, actor: Actor, run: Run) -> None:
     project = actor.project
     require_sandbox(project)
     earlier = Mining.objects.filter(project=project, run=run, state=JobState.DONE).first()
-    mining = earlier or jobs.finish(start_mining(project=project, actor=actor, run=run))
+    mining = earlier or runner.finish(start_mining(project=project, actor=actor, run=run))
     with transaction.atomic():
         for index, suggestion in enumerate(mining.suggestions):
             if not standing_of(project, suggestion):
@@ -103,7 +103,7 @@ def adopt_policy(*, actor: Actor, policy: str, tools: Iterable[Mapping[str, Any]
     if not proposals.exists():
         with locked(project):
             _declare(project, tools)
-        document = jobs.finish(start_policy_import(actor=actor, name="policy.md", data=policy.encode()))
+        document = runner.finish(start_policy_import(actor=actor, name="policy.md", data=policy.encode()))
         if document.state == JobState.FAILED:
             raise RefusedError(f"The policy could not be turned into rules. {document.error}")
     for proposal in proposals:

@@ -6,9 +6,9 @@ from typing import Any
 
 from django.utils import timezone
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import AuditEvent, AuditHead
-from memory.locking import locked, snapshot
+from memory.database.locks import locked, snapshot
 from memory.models import Project, RuleContent
 from memory.text import digest_of
 

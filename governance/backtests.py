@@ -10,18 +10,20 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.conjunction import conjunction
 from governance.constraints.fields import fields_read
-from governance.gate import blocks
+from governance.constraints.recorded_calls import EpisodeRow, RecordedCalls
+from governance.constraints.tool_names import checked_tools
 from governance.models import Backtest, BacktestPart
-from governance.recorded_calls import EpisodeRow, RecordedCalls
-from governance.tool_names import checked_tools
-from memory import jobs, limits, spreading
-from memory.catalogue import called_names
+from governance.review.gate import blocks
+from memory import limits
+from memory.episodes.records import Call
+from memory.jobs import runner
+from memory.jobs.parts import can_spread, finish_parts
 from memory.models import Job, JobState, Outcome, Project, Run, ToolCall
-from memory.records import Call
 from memory.text import checked_text
+from memory.tools.catalogue import called_names
 from mpr_client._engine import Condition
 
 EPISODES_PER_QUERY = 500
@@ -56,7 +58,7 @@ def start_backtest(
     tool = checked_text(tool, "tool", required=True, longest=limits.NAME_CHARACTERS)
     constraint = {"require": require, "program": compile_require(require), "on_unknown": on_unknown}
     optional = {"tools": checked_tools(tools, "tools"), "on_violation": on_violation}
-    return jobs.enqueue(new_backtest(project, tool, constraint | optional, run))
+    return runner.enqueue(new_backtest(project, tool, constraint | optional, run))
 
 
 def new_backtest(project: Project, tool: str, constraint: Mapping[str, Any], run: Run | None = None) -> Backtest:
@@ -86,12 +88,12 @@ def run_backtest(backtest: Backtest) -> None:
     episode_ids = list(_episodes_in_scope(backtest))
     backtest.total = len(episode_ids)
     with _companions_of(backtest) as companions:
-        if spreading.can_spread() and len(episode_ids) > EPISODES_PER_PART:
+        if can_spread() and len(episode_ids) > EPISODES_PER_PART:
             results = _check_in_parts(backtest, companions, episode_ids)
         else:
             group = [backtest, *companions]
             results = dict(zip(group, _check(group, episode_ids, job=backtest), strict=True))
-        with jobs.finishing(backtest):
+        with runner.finishing(backtest):
             for name, value in _finished(backtest, results.pop(backtest), len(episode_ids)).items():
                 setattr(backtest, name, value)
             for other, result in results.items():
@@ -177,7 +179,7 @@ def _check(backtests: Sequence[Backtest], episode_ids: list[int], *, job: Job | 
     checked = 0
     for start in range(0, len(episode_ids), EPISODES_PER_QUERY):
         if job:
-            jobs.report_progress(job, start)
+            runner.report_progress(job, start)
         for episode, call, facts in calls.of(episode_ids[start : start + EPISODES_PER_QUERY]):
             checked += 1
             if all_of_them and all_of_them.verdict(facts) == "satisfied":
@@ -207,7 +209,7 @@ def _check_in_parts(backtest: Backtest, companions: list[Backtest], episode_ids:
     shares = (episode_ids[start : start + EPISODES_PER_PART] for start in range(0, len(episode_ids), EPISODES_PER_PART))
     common = {"project": backtest.project, "backtest": backtest, "companions": [each.pk for each in companions]}
     plan = (BacktestPart(first_episode=ids[0], last_episode=ids[-1], total=len(ids), **common) for ids in shares)
-    spreading.finish_parts(backtest, backtest.parts.all(), plan=plan)
+    finish_parts(backtest, backtest.parts.all(), plan=plan)
     parts = list(backtest.parts.order_by("first_episode"))
     # The parts may be an earlier attempt's, which had other companions.
     replayed = [each for each in (backtest, *companions) if all(str(each.pk) in part.results for part in parts)]

@@ -5,11 +5,12 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from governance import audit, publishing
-from governance.actors import Actor
+from governance import audit
+from governance.access.actors import Actor
 from governance.models import Role
+from governance.review import publication
+from memory.database.locks import locked
 from memory.errors import ConflictError, RefusedError
-from memory.locking import locked
 from memory.models import Mode, Project, Rule, RuleVersion
 from memory.text import checked_text
 
@@ -17,7 +18,7 @@ from memory.text import checked_text
 def expire_rules(*, actor: Actor, rules: Sequence[Rule], reason: str) -> None:
     reason = checked_text(reason, "reason", required=True)
     with locked(actor.project):
-        publishing.retire_rules(actor=actor, rules=_active(actor, rules), cause={"reason": reason})
+        publication.retire_rules(actor=actor, rules=_active(actor, rules), cause={"reason": reason})
 
 
 def renew_rules(*, actor: Actor, rules: Sequence[Rule], reason: str = "") -> None:
@@ -28,7 +29,7 @@ def renew_rules(*, actor: Actor, rules: Sequence[Rule], reason: str = "") -> Non
         if dated := [rule for rule in rules if rule.expires_at]:
             set_expiry(actor=actor, rules=dated, expires_at=None)
         for rule in rules:
-            publishing.confirm(rule)
+            publication.confirm(rule)
             audit.record(actor, "rule.renewed", rule, after={"review_at": _moment(rule.review_at), "reason": reason})
 
 
@@ -42,7 +43,7 @@ def set_expiry(*, actor: Actor, rules: Sequence[Rule], expires_at: datetime | No
             audit.record(actor, "rule.dated", rule, before={"expires_at": _moment(rule.expires_at)}, after=after)
             rule.expires_at = expires_at
             rule.save(update_fields=["expires_at"])
-        publishing.publish_bundle(actor.project)
+        publication.publish_bundle(actor.project)
 
 
 def suspend_rule(*, actor: Actor, rule: Rule, reason: str) -> RuleVersion:
@@ -55,7 +56,7 @@ def suspend_rule(*, actor: Actor, rule: Rule, reason: str) -> RuleVersion:
             raise ConflictError(f"Rule {rule.pk} is in {content.mode} mode; only an enforced rule can be suspended.")
         content.mode = Mode.SHADOW.value
         audit.record(actor, "rule.suspended", rule, after={"reason": reason})
-        return publishing.publish_version(actor=actor, rule=rule, content=content, cause={"reason": reason})
+        return publication.publish_version(actor=actor, rule=rule, content=content, cause={"reason": reason})
 
 
 def expire_due_rules() -> None:
@@ -64,7 +65,7 @@ def expire_due_rules() -> None:
         with locked(project):
             if rules := list(due.filter(project=project)):
                 scheduler = Actor(project, Role.ADMIN, "the scheduler")
-                publishing.retire_rules(actor=scheduler, rules=rules, cause={"reason": "Its expiry date came."})
+                publication.retire_rules(actor=scheduler, rules=rules, cause={"reason": "Its expiry date came."})
 
 
 def _active(actor: Actor, rules: Sequence[Rule]) -> list[Rule]:

@@ -7,13 +7,13 @@ from typing import Any
 from django.db.models import Model
 
 from governance import audit
-from governance.actors import Actor
-from governance.constraints.compiling import CompileError, compile_require
+from governance.access.actors import Actor
+from governance.constraints.compiler import CompileError, compile_require
 from governance.models import AuditEvent, Candidate, Example, Proposal
-from governance.publishing import publish_bundle
 from governance.review.candidates import withdraw_candidates
+from governance.review.publication import publish_bundle
+from memory.database.locks import locked
 from memory.errors import ConflictError
-from memory.locking import locked
 from memory.models import Project, RuleContent, RuleVersion
 from memory.redaction.rows import Changes, changes_to, find_rows, locked_rows, save_changes
 from memory.redaction.values import Redactor

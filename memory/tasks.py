@@ -6,7 +6,8 @@ import time
 from celery import shared_task
 from django.apps import apps
 
-from memory import heartbeat, jobs, sqlite_residue
+from memory.database import sqlite_residue
+from memory.jobs import heartbeat, runner
 from memory.models import JobState
 
 logger = logging.getLogger(__name__)
@@ -16,8 +17,12 @@ logger = logging.getLogger(__name__)
 def work(label: str) -> None:
     kind = apps.get_model(label)
     started = time.monotonic()
-    if job := jobs.run_awaited(kind.queue) or jobs.run_ahead_of(kind) or jobs.run_next(kind._default_manager.all()):
-        jobs.wake(kind)
+    if (
+        job := runner.run_awaited(kind.queue)
+        or runner.run_ahead_of(kind)
+        or runner.run_next(kind._default_manager.all())
+    ):
+        runner.wake(kind)
         seconds = round(time.monotonic() - started, 3)
         facts = {"kind": job._meta.label, "job": job.pk, "attempt": job.attempts, "seconds": seconds}
         logger.info("An attempt ended.", extra={"facts": facts | {"done": job.state == JobState.DONE}})
@@ -26,7 +31,7 @@ def work(label: str) -> None:
 @shared_task
 def sweep_jobs() -> None:
     heartbeat.beat()
-    jobs.sweep()
+    runner.sweep()
 
 
 @shared_task
@@ -36,6 +41,6 @@ def empty_write_ahead_log() -> None:
 
 @shared_task
 def embed_new_text() -> None:
-    from memory import embeddings  # It brings numpy, which a command that only sends `work` need not load.
+    from memory.search import embeddings  # It brings numpy, which a command that only sends `work` need not load.
 
     embeddings.embed_new_text()

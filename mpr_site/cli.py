@@ -9,7 +9,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, find_commands, get_commands, load_command_class
 
-from mpr_site.loading import loading
+from mpr_site.runtime.imports import gc_paused
 
 TRACE_CHECK = "check_traces"
 """The command behind `mpr check`. Django keeps its own `check`, which `mpr check --deploy` runs."""
@@ -41,7 +41,7 @@ def main() -> None:
 
 
 def _load(name: str) -> BaseCommand | None:
-    with loading():
+    with gc_paused():
         django.setup()
         app = get_commands().get(name)
         return load_command_class(app, name) if app else None

@@ -11,7 +11,7 @@ from platformdirs import user_data_path
 
 from memory import limits
 from mpr_site import environment as env
-from mpr_site.static_files import static_url
+from mpr_site.web.static_files import static_url
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 DATA_DIR = env.folder("MPR_DATA_DIR", user_data_path("mpr"))
@@ -110,7 +110,6 @@ if REDIS_URL.startswith("rediss:") and "ssl_cert_reqs" not in REDIS_URL:
     CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": "required"}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
-CELERY_IMPORTS = ["reflection.lessons.flagging", "reflection.uploads"]
 CELERY_RESULT_EXPIRES = None
 CELERY_TASK_DEFAULT_QUEUE = "default"
 CELERY_TASK_IGNORE_RESULT = True
@@ -187,9 +186,9 @@ INSTALLED_APPS = [
     "rest_framework",
 ]
 MIDDLEWARE = [
-    "mpr_site.probes.answer_probes",
-    "mpr_site.proxies.find_client",
-    "mpr_site.logs.log_requests",
+    "mpr_site.monitoring.probes.answer_probes",
+    "mpr_site.auth.client_address.find_client",
+    "mpr_site.monitoring.logs.log_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -200,7 +199,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "mpr_site.web.middleware.content_security_policy",
-    "mpr_site.sign_in_throttle.throttle_sign_ins",
+    "mpr_site.auth.sign_in_throttle.throttle_sign_ins",
 ]
 ROOT_URLCONF = "mpr_site.urls"
 APPEND_SLASH = False
@@ -245,7 +244,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["mpr_site.api.bodies.JsonParser"],
     "DEFAULT_RENDERER_CLASSES": ["mpr_site.api.bodies.JsonRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "mpr_site.api.bodies.AlwaysJson",
-    "DEFAULT_PAGINATION_CLASS": "mpr_site.api.paging.Pages",
+    "DEFAULT_PAGINATION_CLASS": "mpr_site.api.pagination.Pages",
     "DEFAULT_SCHEMA_CLASS": "mpr_site.api.schema.Schema",
     "EXCEPTION_HANDLER": "mpr_site.api.problems.handle_exception",
 }
@@ -270,7 +269,10 @@ LOG_LEVEL = env.choice(
 LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "mpr_site.logs.JsonFormatter"}, "text": {"()": "mpr_site.logs.TextFormatter"}},
+    "formatters": {
+        "json": {"()": "mpr_site.monitoring.logs.JsonFormatter"},
+        "text": {"()": "mpr_site.monitoring.logs.TextFormatter"},
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT, "level": LOG_LEVEL}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -3,8 +3,9 @@
 from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 
-from mpr_site import counters, encrypted_store
+from mpr_site.monitoring import counters
 from mpr_site.notifications import alerts, batches
+from mpr_site.web import encrypted_store
 
 
 @shared_task

@@ -6,11 +6,12 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.urls import include, path
 
-from mpr_site import oidc, probes
 from mpr_site.api.problems import problem
 from mpr_site.api.traces import receive_traces
-from mpr_site.notices import notice
+from mpr_site.auth import oidc
+from mpr_site.monitoring import probes
 from mpr_site.web import errors
+from mpr_site.web.notices import notice
 
 urlpatterns = [
     path("api/v1/", include("mpr_site.api.urls")),

@@ -27,7 +27,7 @@ def _drop_questions(*, proposal: Any, **details: Any) -> None:
 
 @receiver(settings_changed)
 def _follow_settings(*, project: Any, names: set[str], **details: Any) -> None:
-    from reflection.judge.screening import follow_settings
+    from reflection.judge.selection import follow_settings
 
     if names & {"judged_percent", "daily_token_budget"}:
         follow_settings(project)

@@ -7,18 +7,18 @@ from dataclasses import replace
 from django.utils import timezone
 
 from governance import audit
-from governance.actors import Actor, on_behalf_of
+from governance.access.actors import Actor, on_behalf_of
 from governance.confidence import move_figures
-from governance.drafts import Draft
-from governance.evidence import add_evidence, remove_evidence, successor_of
 from governance.models import Evidence, Proposal
-from governance.proposals import close, propose
+from governance.review.drafts import Draft
+from governance.review.evidence import add_evidence, remove_evidence, successor_of
+from governance.review.proposals import close, propose
 from memory.models import Episode, Fault, Feedback, JobState, Rule
 from memory.text import storable
-from reflection.deciding import Plan
 from reflection.lessons.neighbours import neighbours_among
 from reflection.models import Operation, Reflection, Vote
 from reflection.reflectors import built_in
+from reflection.reflectors.operations import Plan
 from reflection.reflectors.prompts import rejected_proposals
 
 CONFIDENCE = {"": 0, Vote.AGREE.value: 1, Vote.EDIT.value: 1, Vote.AGAINST.value: -1}

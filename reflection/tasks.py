@@ -1,10 +1,10 @@
-"""The scheduled tasks that turn live spans and idle live episodes into episodes, and screen those for failures."""
+"""Scheduled tasks. Their names are in messages that may outlast an upgrade, so they never change."""
 
 from celery import shared_task
 
-from reflection import traces
-from reflection.ingest import live
-from reflection.judge import screening
+from reflection.ingest import live, traces, uploads
+from reflection.judge import selection
+from reflection.lessons import overlaps
 
 
 @shared_task
@@ -19,4 +19,14 @@ def finish_idle_episodes() -> None:
 
 @shared_task
 def screen_new_episodes() -> None:
-    screening.screen_new_episodes()
+    selection.screen_new_episodes()
+
+
+@shared_task(name="reflection.lessons.flagging.flag_overlapping_rules")
+def flag_overlapping_rules() -> None:
+    overlaps.flag_overlapping_rules()
+
+
+@shared_task(name="reflection.uploads.drop_old_files")
+def drop_old_files() -> None:
+    uploads.drop_old_files()

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from rest_framework.test import APIClient
 
-from governance.actors import shell
-from governance.projects import create_project
-from governance.tokens import issue_token
-from memory import embeddings
-from tests.making import member
-from tests.running import Site
+from governance.access.actors import shell
+from governance.access.projects import create_project
+from governance.access.tokens import issue_token
+from memory.search import embeddings
+from tests.sample import member
+from tests.site_process import Site
 
 ROOT = Path(__file__).parent.parent
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import standardwebhooks
 from aiosmtpd.controller import Controller
 
-from tests.running import free_port
+from tests.site_process import free_port
 
 STALL_SECONDS = 60
 

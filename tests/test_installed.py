@@ -8,9 +8,9 @@ from http.cookiejar import CookieJar
 
 import pytest
 
-from tests import making, running
+from tests import sample, site_process
 from tests.conftest import ROOT
-from tests.running import wait_for
+from tests.site_process import wait_for
 
 pytestmark = [pytest.mark.installed, pytest.mark.timeout(900)]
 
@@ -37,7 +37,7 @@ def environment(tmp_path_factory):
 def test_demo_serves_its_pages_and_turns_feedback_into_a_rule(environment, site, monkeypatch, source):
     if source == "git":
         pip(environment, "install", "--no-deps", "--force-reinstall", f"git+{ROOT.as_uri()}")
-    monkeypatch.setattr(running, "MPR", str(environment / "bin/mpr"))
+    monkeypatch.setattr(site_process, "MPR", str(environment / "bin/mpr"))
     site.start("--demo")
 
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(CookieJar()))
@@ -47,7 +47,7 @@ def test_demo_serves_its_pages_and_turns_feedback_into_a_rule(environment, site,
     assert {site.request("GET", asset).status for asset in assets} == {200}
 
     agent, qa, reviewer = (site.token(role, role) for role in ("agent", "qa", "reviewer"))
-    episode = site.request("POST", "episodes", agent, making.body(making.refund(900))).json()["id"]
+    episode = site.request("POST", "episodes", agent, sample.body(sample.refund(900))).json()["id"]
     site.request("POST", f"episodes/{episode}/feedback", qa, {"text": "Never refund more than 100.", "step": 3})
     [proposal] = wait_for(lambda: site.request("GET", "proposals", reviewer).json()["results"])
     approval = {"action": "approve", "digest": proposal["digest"]}

@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.checks.rivals import REGO
 from benchmarks.checks.scenario import CALLS, RULES, TOOL, Json, history
-from tests.running import Site, free_port, wait_for
+from tests.site_process import Site, free_port, wait_for
 
 ROUNDS = 15
 REQUESTS = 2000

@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks.checks import rivals
 from benchmarks.checks.scenario import CALLS, RULES, TOOL, Json, history
 from benchmarks.checks.timing import CHECKS, episode_after, microseconds, time_sdk
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from mpr_client import Client
 
 ROUNDS = 21

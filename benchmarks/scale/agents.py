@@ -14,7 +14,7 @@ import requests
 from benchmarks.scale.corpus import NOW, ORIGINALS
 from benchmarks.scale.installation import Installation
 from benchmarks.scale.tables import heading, row
-from memory.transcripts import first_request, index_calls
+from memory.episodes.transcripts import first_request, index_calls
 from mpr_client import Client
 
 AGENTS = 50

@@ -12,26 +12,26 @@ from django.utils import timezone
 from benchmarks.scale.corpus import CONSTRAINTS, FEEDBACK, ORIGINALS
 from benchmarks.scale.installation import PROJECT
 from evaluation.effects.recounts import start_recount
-from governance.actors import Actor
-from governance.constraints.compiling import compile_require
-from governance.decisions import insert_decisions
-from governance.drafts import Draft
+from governance.access.actors import Actor
+from governance.access.projects import create_project
+from governance.constraints.compiler import compile_require
+from governance.constraints.recorded_calls import RecordedCalls
+from governance.enforcement.decisions import insert_decisions
 from governance.models import Evidence, Proposal
-from governance.projects import create_project
-from governance.proposals import propose
-from governance.recorded_calls import RecordedCalls
-from memory import jobs
-from memory.inserting import insert_rows
-from memory.locking import locked
+from governance.review.drafts import Draft
+from governance.review.proposals import propose
+from memory.database.inserts import insert_rows
+from memory.database.locks import locked
+from memory.episodes.tallies import tally
+from memory.jobs import runner
 from memory.models import Feedback, Project, RuleVersion, ToolCall, User
-from memory.tallies import tally
 from mpr_client._engine import Condition
-from mpr_site import counters
-from mpr_site.database import prepare_database
-from reflection.feedback_tables import import_feedback
-from reflection.intake import start_reflection, unstudied_failures
+from mpr_site.database.upgrades import prepare_database
+from mpr_site.monitoring import counters
+from reflection.ingest.feedback_tables import import_feedback
+from reflection.ingest.intake import start_reflection, unstudied_failures
 from reflection.models import Reflection
-from tests import making
+from tests import sample
 
 DAYS = 30
 ROUND = len(ORIGINALS)
@@ -41,7 +41,7 @@ def create() -> None:
     prepare_database()
     project = create_project(name=PROJECT)
     for name, role in (("qa", "qa"), ("admin", "admin")):
-        making.member(project, name, role)
+        sample.member(project, name, role)
 
 
 def actor(name: str) -> Actor:
@@ -53,20 +53,20 @@ def gather() -> dict[str, int]:
     qa = actor("qa")
     project = qa.project
     for number, constraint in enumerate(CONSTRAINTS):
-        making.approve(actor("admin"), _propose(qa, constraint, "enforced" if number % 2 else "shadow"))
+        sample.approve(actor("admin"), _propose(qa, constraint, "enforced" if number % 2 else "shadow"))
     for version in RuleVersion.objects.active():
         _log_decisions(version)
 
     import_feedback(actor=qa, data=FEEDBACK.read_bytes(), name=FEEDBACK.name)
     for episode in unstudied_failures(project).filter(pk__lte=ROUND):
         start_reflection(actor=qa, episode=episode)
-    making.finish_jobs()
+    sample.finish_jobs()
     _repeat_studies(project)
 
     stricter = CONSTRAINTS[0] | {"name": "cancel-needs-grounds, enforced"}
-    jobs.finish(_propose(qa, stricter, "enforced").backtest)
+    runner.finish(_propose(qa, stricter, "enforced").backtest)
     counters.settle_now()  # The scheduler does this twice a minute.
-    jobs.finish(start_recount(project))
+    runner.finish(start_recount(project))
     analyse()
     rows = {"decisions": project.decisions, "feedback": project.feedback, "reflections": Reflection.objects}
     counts = {name: each.count() for name, each in (rows | {"evidence": Evidence.objects}).items()}

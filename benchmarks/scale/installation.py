@@ -20,8 +20,8 @@ import requests
 from django.utils.module_loading import import_string
 
 from benchmarks.scale.corpus import SHARED, write_episodes
-from tests.running import free_port, wait_for
 from tests.services.servers import Redis
+from tests.site_process import free_port, wait_for
 
 MPR = str(Path(sys.executable).with_name("mpr"))
 PROJECT = "airline"

@@ -18,19 +18,19 @@ from benchmarks.scale.corpus import ORIGINALS
 from benchmarks.scale.history import actor
 from benchmarks.scale.installation import PROJECT
 from evaluation.models import Measurement
+from governance.access.tokens import issue_token
 from governance.backtests import start_backtest
 from governance.models import Decision, Proposal
-from governance.tokens import issue_token
-from memory import jobs
-from memory.episodes import ImportOptions
+from memory.database.locks import locked
+from memory.episodes.storage import ImportOptions
+from memory.jobs import runner
 from memory.limits import MEGABYTE
-from memory.locking import locked
 from memory.models import Episode, JobState, Rule, Run, Tool, ToolCall
-from reflection.intake import start_reflection
+from reflection.ingest.intake import start_reflection
+from reflection.ingest.uploads import start_upload
 from reflection.models import Reflection
-from reflection.policies.importing import start_policy_import
-from reflection.similar import similar_episodes
-from reflection.uploads import start_upload
+from reflection.policies.imports import start_policy_import
+from reflection.reflectors.similar_episodes import similar_episodes
 
 
 def write_once() -> float:
@@ -44,7 +44,7 @@ def write_once() -> float:
 def backtest(constraint: dict[str, Any]) -> tuple[float, dict[str, int]]:
     project = actor("qa").project
     started = time.perf_counter()
-    result = jobs.finish(start_backtest(project=project, tool=constraint["tool"], require=constraint["require"]))
+    result = runner.finish(start_backtest(project=project, tool=constraint["tool"], require=constraint["require"]))
     return time.perf_counter() - started, {name: getattr(result, name) for name in constraint["expect"]}
 
 
@@ -96,7 +96,7 @@ def measurement() -> float:
     """The job behind a large run's page."""
     run = Run.objects.earliest("pk")
     started = time.perf_counter()
-    assert jobs.finish(jobs.enqueue(Measurement(project=run.project, run=run))).report
+    assert runner.finish(runner.enqueue(Measurement(project=run.project, run=run))).report
     return time.perf_counter() - started
 
 
@@ -176,7 +176,7 @@ def seconds_of_work(kind: str, ids: list[int]) -> float:
     while not rows.exclude(state=JobState.WAITING).exists():
         time.sleep(0.01)
     started = time.time()
-    while rows.filter(state__in=jobs.UNFINISHED).exists():
+    while rows.filter(state__in=runner.UNFINISHED).exists():
         time.sleep(0.2)
     assert not rows.exclude(state=JobState.DONE, attempts=1).exists(), list(rows.values_list("error"))
     return rows.latest("finished_at").finished_at.timestamp() - started

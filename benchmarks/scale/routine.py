@@ -13,15 +13,15 @@ from benchmarks.scale.probes import post_episode
 from evaluation.effects.recounts import start_recount
 from evaluation.models import Recount, ShardEffect
 from governance.models import Hold
-from memory import jobs
-from memory.locking import locked
+from memory.database.locks import locked
+from memory.episodes.tallies import tally
+from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome, Project, Rule, Suspicion
-from memory.tallies import tally
 from mpr_site.models import Event, Notification
 from reflection.models import Judgement
-from reflection.rule_files.exporting import export_rules
-from reflection.rule_files.importing import import_rules
-from tests import making
+from reflection.rule_files.exports import export_rules
+from reflection.rule_files.imports import import_rules
+from tests import sample
 
 JUDGED_ONE_IN = 3
 HELD_ONE_IN = 20
@@ -31,12 +31,12 @@ WAITING_HOLDS = 40
 def gather() -> dict[str, int]:
     qa, admin = actor("qa"), actor("admin")
     project = qa.project
-    advice = making.rule(qa, admin, tool="", title="Ask before any change")
+    advice = sample.rule(qa, admin, tool="", title="Ask before any change")
     _propose_stricter_rules()
     _judge(project, advice)
     _hold(project)
-    making.finish_jobs()
-    jobs.finish(start_recount(project))
+    sample.finish_jobs()
+    runner.finish(start_recount(project))
     analyse()
     tables = {"verdicts": Judgement, "holds": Hold, "notifications": Notification}
     return {name: model.objects.count() for name, model in tables.items()}
@@ -76,7 +76,7 @@ def count_after_a_post(number: int) -> float:
 
 def _recount() -> float:
     started = time.perf_counter()
-    assert jobs.finish(start_recount(actor("qa").project)).state == JobState.DONE
+    assert runner.finish(start_recount(actor("qa").project)).state == JobState.DONE
     return time.perf_counter() - started
 
 

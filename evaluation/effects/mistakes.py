@@ -13,12 +13,12 @@ from django.db.models import Q
 from evaluation.effects.periods import Timeline
 from evaluation.models import StaleShard
 from governance.constraints.fields import FieldsRead, fields_read
-from governance.gate import blocks
+from governance.constraints.recorded_calls import RecordedCalls
 from governance.models import Evidence, Hold, Proposal
-from governance.recorded_calls import RecordedCalls
+from governance.review.gate import blocks
+from memory.episodes.records import Call
+from memory.episodes.transcripts import UNRECORDED_ARGUMENTS
 from memory.models import Fault, Feedback, Outcome, Project, RuleVersion, ToolCall
-from memory.records import Call
-from memory.transcripts import UNRECORDED_ARGUMENTS
 from mpr_client._engine import Condition, Facts
 from reflection.models import Judgement
 

@@ -12,8 +12,8 @@ from django.utils import timezone
 from evaluation.effects.mistakes import Denials, Finding, Shard
 from evaluation.effects.periods import Placement, Timeline, pruned_until, timelines
 from evaluation.models import Counts, Effect, Recount, ShardEffect, StaleShard
-from memory import jobs
-from memory.locking import locked
+from memory.database.locks import locked
+from memory.jobs import runner
 from memory.models import JobState, Outcome, Project
 
 REST_AFTER_FAILURE = timedelta(minutes=5)
@@ -30,7 +30,7 @@ def start_due_recounts() -> None:
     has_new_rules = Q(revision__gt=0) & ~Exists(recounts.filter(state=JobState.DONE, revision=OuterRef("revision")))
     has_new_episodes = Exists(StaleShard.objects.filter(project=OuterRef("pk")))
     just_failed = Q(state=JobState.FAILED, finished_at__gt=timezone.now() - REST_AFTER_FAILURE)
-    is_held = Exists(recounts.filter(Q(state__in=jobs.UNFINISHED) | just_failed))
+    is_held = Exists(recounts.filter(Q(state__in=runner.UNFINISHED) | just_failed))
     for project in Project.objects.filter(has_new_rules | has_new_episodes, ~is_held):
         start_recount(project)
 
@@ -38,8 +38,8 @@ def start_due_recounts() -> None:
 def start_recount(project: Project) -> Recount:
     """A project has one at a time."""
     with locked(project):
-        unfinished = Recount.objects.filter(project=project, state__in=jobs.UNFINISHED).first()
-        return unfinished or jobs.enqueue(Recount(project=project))
+        unfinished = Recount.objects.filter(project=project, state__in=runner.UNFINISHED).first()
+        return unfinished or runner.enqueue(Recount(project=project))
 
 
 def counted_revision(project: Project) -> int:
@@ -65,11 +65,11 @@ def run_recount(recount: Recount) -> None:
         counted = {timeline.latest.rule_id for timeline in own}
         stored = [row for row in ShardEffect.objects.filter(project=project, shard=number) if row.rule_id in counted]
         with transaction.atomic():
-            jobs.report_progress(recount, done)
+            runner.report_progress(recount, done)
             _replace(ShardEffect, stored, counts)
 
     stored_totals, totals = list(project.effects.all()), _totals(project)
-    with jobs.finishing(recount):
+    with runner.finishing(recount):
         _replace(Effect, stored_totals, totals)
         _delete(StaleShard, list(marks))
         Recount.objects.filter(project=project, pk__lt=recount.pk).delete()

@@ -8,11 +8,11 @@ from random import Random
 from typing import Any, TypeVar
 
 from evaluation.environments import Task
+from memory.episodes.records import Rejected
 from memory.errors import RefusedError
-from memory.readers.scanner import Scanner
+from memory.formats.json_stream import Scanner
 from memory.readers.sources import Source
-from memory.readers.splitting import split_text
-from memory.records import Rejected
+from memory.readers.splitter import split_text
 
 T = TypeVar("T")
 

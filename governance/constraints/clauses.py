@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 
-from governance.constraints.compiling import CompileError, compile_require
+from governance.constraints.compiler import CompileError, compile_require
 from memory.errors import RefusedError
 from mpr_client._engine.tree import read_program
 

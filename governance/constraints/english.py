@@ -4,11 +4,11 @@ import json
 from typing import Any, NamedTuple
 
 from mpr_client._engine import Facts, History
+from mpr_client._engine.display import counted, quote, thing_named_by
 from mpr_client._engine.facts import Evaluation
 from mpr_client._engine.times import UNITS, to_duration
 from mpr_client._engine.tree import ARITHMETIC, ORDERINGS, Node, read_program
 from mpr_client._engine.values import UnknownError
-from mpr_client._engine.wording import counted, quote, thing_named_by
 
 # Each relation as it holds, and as it does not.
 _RELATIONS = {

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from governance.constraints.lowering import suggestion
+from governance.constraints.program_tree import suggestion
 from memory.errors import RefusedError
 from mpr_client._engine import STATUSES, Scope, covers, items_of
 from mpr_client._engine.tree import BINDERS, FACTS, Node, read_program

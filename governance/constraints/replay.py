@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+from memory.episodes.records import Call, Message
+from memory.episodes.transcripts import user_message_before
 from memory.errors import RefusedError
 from memory.parsing import parse_time
-from memory.records import Call, Message
-from memory.transcripts import user_message_before
 from mpr_client._engine import (
     MISSING_HISTORY,
     STATUSES,

@@ -11,10 +11,10 @@ An event has one key, which says what happened:
 from dataclasses import dataclass
 from typing import Any
 
-from memory.records import Message
+from memory.episodes.records import Message
 from memory.text import digest_of
 from mpr_client._engine import MISSING_HISTORY, UNPARSED, abridged, is_held, is_summary, read_arguments
-from mpr_client._recording import RecordedCall, Recording
+from mpr_client._recorder import RecordedCall, Recording
 
 Event = dict[str, Any]
 

@@ -15,13 +15,13 @@ from functools import cache
 from django.db import connection, transaction
 from django.utils import timezone
 
-from governance.checking import Caller
+from governance.access.tokens import authenticate
+from governance.enforcement.checks import Caller
 from governance.enforcement.conversation import Conversation, Event
-from governance.tokens import authenticate
 from memory import limits
-from memory.episodes import identity_of
+from memory.database.inserts import insert_rows
+from memory.episodes.storage import identity_of
 from memory.errors import ConflictError, ForbiddenError, RefusedError, TooLargeError
-from memory.inserting import insert_rows
 from memory.models import Episode, LiveEpisode, LiveEvent
 from memory.text import is_storable
 

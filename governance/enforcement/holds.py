@@ -12,16 +12,16 @@ from django.db.models.functions import Least
 from django.utils import timezone
 
 from governance import audit
-from governance.actors import Actor
-from governance.decisions import MESSAGE_CHARACTERS, erased_episodes
+from governance.access.actors import Actor
+from governance.enforcement.decisions import MESSAGE_CHARACTERS, erased_episodes
 from governance.models import Hold, Role
 from governance.signals import hold_opened
+from memory.database.locks import locked
+from memory.episodes.records import Message
+from memory.episodes.transcripts import as_text
 from memory.errors import ConflictError, ForbiddenError, RefusedError
-from memory.locking import locked
 from memory.models import Episode, Rule
-from memory.records import Message
 from memory.text import checked_text, digest_of, excerpt
-from memory.transcripts import as_text
 from mpr_client import _engine as engine
 
 MOST_WAITING = 1000

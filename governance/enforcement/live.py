@@ -5,8 +5,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from governance.checking import Caller, as_json, keep_books, log_check, name_in, ruleset_of, tool_in
 from governance.constraints.replay import facts_from
+from governance.enforcement.checks import Caller, as_json, keep_books, log_check, name_in, ruleset_of, tool_in
 from governance.enforcement.conversation import Attempt, Conversation
 from governance.enforcement.event_log import EventLog, locked_log
 from governance.enforcement.holds import HeldCall, settle

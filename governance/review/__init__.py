@@ -1,1 +1,1 @@
-"""What a review weighs: candidates, flags, drift between words and check, and merged changes."""
+"""Proposals, their reviews, and publishing the approved ones."""

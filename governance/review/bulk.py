@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Proposal, Review, Role
-from governance.publishing import one_revision
-from governance.reviews import review
+from governance.review.publication import one_revision
+from governance.review.reviews import review
 from memory.errors import ConflictError, RefusedError
 from memory.models import JobState
 from memory.text import checked_text

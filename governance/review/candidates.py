@@ -8,11 +8,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from governance.backtests import new_backtest
-from governance.drafts import Draft, apply_draft
-from governance.gate import check_known_fields
 from governance.models import Backtest, Candidate, Proposal
-from memory import jobs
+from governance.review.drafts import Draft, apply_draft
+from governance.review.gate import check_known_fields
 from memory.errors import ConflictError, RefusedError
+from memory.jobs import runner
 from memory.models import JobState, Mode
 
 
@@ -78,7 +78,7 @@ def offer_candidates(proposal: Proposal, candidates: Sequence[Candidate]) -> Non
     withdraw_candidates(offered(proposal).exclude(pk__in=[each.pk for each in candidates]))
     _discard(replaced)
     if any(each.backtest and each.backtest.state == JobState.WAITING for each in candidates):
-        transaction.on_commit(lambda: jobs.wake(Backtest))
+        transaction.on_commit(lambda: runner.wake(Backtest))
 
 
 def withdraw_candidates(candidates: QuerySet[Candidate]) -> None:
@@ -94,7 +94,7 @@ def retest_candidates(proposal: Proposal) -> None:
     """Give each candidate on offer a fresh backtest."""
     for candidate in offered(proposal):
         before = candidate.backtest_id
-        candidate.backtest = jobs.enqueue(new_backtest(proposal.project, proposal.tool, candidate.constraint))
+        candidate.backtest = runner.enqueue(new_backtest(proposal.project, proposal.tool, candidate.constraint))
         candidate.save(update_fields=["backtest"])
         _discard([before])
 

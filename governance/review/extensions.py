@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from governance.actors import Actor
-from governance.drafts import Draft
+from governance.access.actors import Actor
 from governance.models import Proposal, Role
-from governance.proposals import propose
-from memory.catalogue import like_named
+from governance.review.drafts import Draft
+from governance.review.proposals import propose
+from memory.database.locks import locked
 from memory.errors import ConflictError
-from memory.locking import locked
 from memory.models import Mode, Project, RuleVersion, Tool
+from memory.tools.catalogue import like_named
 from mpr_client._engine.tree import read_program
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from governance.decisions import call_of
-from governance.examples import facts_of
-from governance.gate import allows
+from governance.constraints.examples import facts_of
+from governance.enforcement.decisions import call_of
 from governance.models import Decision, Flag, Proposal
+from governance.review.gate import allows
 from memory.models import RuleContent
 
 

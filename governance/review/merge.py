@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from governance.drafts import OPTIONAL_PARTS, Draft
-from governance.tool_names import split_tools
+from governance.constraints.tool_names import split_tools
+from governance.review.drafts import OPTIONAL_PARTS, Draft
 from memory.errors import RefusedError
 from memory.models import SPEC_FIELDS, Mode, RuleContent
 

@@ -6,12 +6,12 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
+from memory.episodes.transcripts import parse_arguments
 from memory.limits import NAME_CHARACTERS
 from memory.models.fields import ExactText, JsonText
 from memory.models.projects import Project, User
 from memory.models.rules import Rule
-from memory.ordering import natural_order
-from memory.transcripts import parse_arguments
+from memory.natural_sort import natural_order
 
 
 class Outcome(models.TextChoices):

@@ -12,7 +12,7 @@ from memory.models.projects import User
 class Trace(Job):
     """The work of building one trace's episode. Each new span sets it waiting again."""
 
-    handler = "reflection.traces.build_episode"
+    handler = "reflection.ingest.traces.build_episode"
 
     external_id = models.CharField(max_length=NAME_CHARACTERS, help_text="The trace id, in hex.")
     episode = models.OneToOneField(Episode, models.CASCADE, null=True, related_name="trace")

@@ -5,15 +5,15 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from memory.episodes.records import EpisodeRecord, Rejected
 from memory.errors import RefusedError, TooLargeError
+from memory.formats.json_stream import Scanner
 from memory.parsing import check_depth
 from memory.readers import dialects
 from memory.readers.formats import KNOWN_FORMATS, is_piece, read_files
-from memory.readers.scanner import Scanner
 from memory.readers.sections import whole_records
 from memory.readers.sources import FILE_KINDS, Source, files_in, sources_in
-from memory.readers.splitting import Items, join_messages, split_text, split_value
-from memory.records import EpisodeRecord, Rejected
+from memory.readers.splitter import Items, join_messages, split_text, split_value
 
 __all__ = ["is_batch", "read_batch", "read_document", "read_path", "read_section", "read_stream"]
 

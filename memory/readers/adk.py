@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from memory.episodes.records import EpisodeRecord, Message
+from memory.episodes.transcripts import stated_calls
 from memory.readers import blocks, chat
 from memory.readers.fields import Json, a_clock, a_count, a_task, dig, objects, present, refuse
-from memory.records import EpisodeRecord, Message
-from memory.transcripts import stated_calls
 
 _PASSED, _FAILED = 1, 2
 

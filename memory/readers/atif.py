@@ -1,8 +1,8 @@
 """ATIF, the Agent Trajectory Interchange Format."""
 
+from memory.episodes.records import EpisodeRecord, Message
 from memory.readers import chat
 from memory.readers.fields import Json, a_clock, a_reward, dig, objects, present, refuse
-from memory.records import EpisodeRecord, Message
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 

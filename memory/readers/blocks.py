@@ -1,8 +1,8 @@
 """Messages whose calls and results are blocks of their content: Anthropic's, and the shapes modelled on it."""
 
+from memory.episodes.records import Message
 from memory.readers.chat import tool_call, tool_result
 from memory.readers.fields import Json, dig, either
-from memory.records import Message
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call", "tool-call")
 _RESULTS = ("tool_result", "tool_call_response", "tool-result", "tool-error")

@@ -4,10 +4,10 @@ import json
 from contextlib import suppress
 
 from memory import limits
+from memory.episodes.records import Message
+from memory.episodes.transcripts import as_text
 from memory.errors import RefusedError, TooLargeError
 from memory.readers.fields import Json, a_list, a_name, an_object, decoded, either, present, refuse
-from memory.records import Message
-from memory.transcripts import as_text
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 

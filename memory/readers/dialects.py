@@ -3,9 +3,9 @@
 from typing import Any
 
 from memory import limits
+from memory.episodes.records import Message
 from memory.readers import adk, blocks, chat, langchain, pydantic_ai, responses, tool_parts
 from memory.readers.fields import Json, a_list, decoded, dig, either, objects
-from memory.records import Message
 
 _PLAIN_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal"})
 _OTHER_ROLES = {

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from memory import limits
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.transcripts import calls_in, text_of
 from memory.errors import RefusedError
 from memory.readers import chat, native
 from memory.readers.fields import Json, decoded, dig, either
@@ -11,8 +13,6 @@ from memory.readers.overlaps import Overlap, SharedCalls, Step, find_overlaps, u
 from memory.readers.spool import Spool
 from memory.readers.traces.assembly import UnrelatedTraceError
 from memory.readers.traces.history import comparable
-from memory.records import EpisodeRecord
-from memory.transcripts import calls_in, text_of
 
 _SNAPSHOTS = ("values", "channel_values", "checkpoint")
 _LABELS = ("task", "task_id", "outcome", "reward")

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 
+from memory.episodes.records import EpisodeRecord, Rejected
 from memory.errors import RefusedError
 from memory.readers import adk, atif, dialects, exchanges, inspect_ai, native, swe_agent, tau, tau2
 from memory.readers.fields import Json
 from memory.readers.logs import claude_code, codex, gemini_cli
 from memory.readers.overlaps import SharedCalls
-from memory.readers.splitting import Items
+from memory.readers.splitter import Items
 from memory.readers.spool import Spool
 from memory.readers.traces import langfuse, langsmith, otel, spans
 from memory.readers.traces.assembly import UnrelatedTraceError
-from memory.records import EpisodeRecord, Rejected
 
 KNOWN_FORMATS = (
     "The known formats are OpenAI chat, OpenAI Responses, Anthropic Messages, Gemini, Bedrock, the AI SDK, LangChain "

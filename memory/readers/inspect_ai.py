@@ -1,9 +1,9 @@
 """The samples of an Inspect evaluation log."""
 
+from memory.episodes.records import EpisodeRecord, Message
+from memory.episodes.transcripts import calls_in
 from memory.readers import chat
 from memory.readers.fields import Json, a_clock, a_count, a_name, a_task, dig, objects, present, refuse
-from memory.records import EpisodeRecord, Message
-from memory.transcripts import calls_in
 
 # As Inspect's own metrics count them: correct, partly correct, incorrect and no answer.
 _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}

@@ -1,8 +1,8 @@
 """LangChain and LangGraph messages: plain, or in a constructor or `{type, data}` envelope."""
 
+from memory.episodes.records import Message
 from memory.readers.chat import tool_call
 from memory.readers.fields import Json, an_object, dig, objects
-from memory.records import Message
 
 _ROLES = {
     "human": "user",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+from memory.episodes.records import EpisodeRecord, Message
 from memory.errors import RefusedError
 from memory.readers import chat, dialects, unread
 from memory.readers.fields import (
@@ -23,7 +24,6 @@ from memory.readers.fields import (
     refuse,
 )
 from memory.readers.traces.operations import messages_in
-from memory.records import EpisodeRecord, Message
 
 _CONVERSATION_KEYS = ("messages", "input", "contents")
 # Logged requests, OpenAI batches, NeMo Gym rollouts, LangGraph's threads and checkpoints, and logged runs of a graph.

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from memory.records import EpisodeRecord, Message
-from memory.transcripts import calls_in
+from memory.episodes.records import EpisodeRecord, Message
+from memory.episodes.transcripts import calls_in
 
 # A step that ends more conversations than this is a stock phrase, and no sign of any one.
 _COMPARED = 20

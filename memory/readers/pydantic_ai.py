@@ -1,8 +1,8 @@
 """Pydantic AI's requests and responses, as `all_messages_json()` writes them."""
 
+from memory.episodes.records import Message
 from memory.readers.chat import tool_call, tool_result
 from memory.readers.fields import Json, dig, either, objects
-from memory.records import Message
 
 # A retry that names no tool is the framework's complaint about a reply, and not the user's words.
 _ROLES = {"user-prompt": "user", "system-prompt": "system", "retry-prompt": "system", "retry-feedback": "system"}

@@ -1,8 +1,8 @@
 """OpenAI Responses items."""
 
+from memory.episodes.records import Message
 from memory.readers.chat import tool_call, tool_result
 from memory.readers.fields import Json, dig, either
-from memory.records import Message
 
 _ASIDES = (
     "reasoning",

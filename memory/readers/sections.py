@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from memory.readers.formats import is_whole
-from memory.readers.splitting import Item, Items
+from memory.readers.splitter import Item, Items
 
 _STARTS_AS_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 # Inside a value there would be a comma between the two, and inside a string no line can end.

@@ -1,8 +1,8 @@
 """SWE-agent's trajectory files."""
 
+from memory.episodes.records import EpisodeRecord
 from memory.readers import dialects
 from memory.readers.fields import Json, dig, objects, present, refuse
-from memory.records import EpisodeRecord
 
 
 def matches(record: Json) -> bool:

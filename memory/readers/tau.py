@@ -1,8 +1,8 @@
 """tau-bench results: one record for each trial of a task."""
 
+from memory.episodes.records import EpisodeRecord
 from memory.readers import dialects
 from memory.readers.fields import Json, a_count, a_name, a_reward, an_object, dig, objects, present, refuse
-from memory.records import EpisodeRecord
 
 
 def matches(record: Json) -> bool:

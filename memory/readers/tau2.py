@@ -1,9 +1,9 @@
 """tau2-bench results: simulations, each joined to its task."""
 
+from memory.episodes.records import EpisodeRecord, Message
+from memory.episodes.transcripts import as_text
 from memory.readers import chat
 from memory.readers.fields import Json, a_count, a_name, a_reward, an_object, dig, objects, present, refuse
-from memory.records import EpisodeRecord, Message
-from memory.transcripts import as_text
 
 _HALTS = ("max_steps", "too_many_errors", "timeout", "context_window_exceeded")
 

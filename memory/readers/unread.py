@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from memory.records import Call, Message
+from memory.episodes.records import Call, Message
+from memory.episodes.transcripts import calls_in, text_of
 from memory.text import excerpt
-from memory.transcripts import calls_in, text_of
 
 _CALL_NAME = re.compile(r"(tool|function)[-_]?(call|use|invocation|request)s?$|^tool$|^executable_?code$", re.I)
 # Chat templates, ReAct prompts, a client library's object as text, and a call as bare JSON.

@@ -1,1 +1,1 @@
-"""Finding what a project holds by its text."""
+"""Finding rules and episodes by their text: rule retrieval, BM25, embeddings and the text index."""

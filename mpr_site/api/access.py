@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from rest_framework import authentication, exceptions, permissions
 from rest_framework.request import Request
 
-from governance.actors import Actor
-from governance.tokens import authenticate, digest_of_secret
-from mpr_site.api.throttling import throttle
+from governance.access.actors import Actor
+from governance.access.tokens import authenticate, digest_of_secret
+from mpr_site.api.throttles import throttle
 
 WRONG_TOKENS_PER_MINUTE = 60
 

@@ -6,9 +6,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.backtests import start_backtest
-from governance.drafts import ON_UNKNOWN
 from governance.models import Backtest, Role, Verdict
-from memory.episodes import find_run
+from governance.review.drafts import ON_UNKNOWN
+from memory.episodes.storage import find_run
 from memory.models import Outcome
 from mpr_site.api.base import Anything, ApiView, Serializer, Text
 

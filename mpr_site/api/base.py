@@ -9,7 +9,7 @@ from rest_framework.generics import GenericAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from memory import limits
 from memory.models import Project
 from mpr_site.api.access import throttle_token

@@ -14,7 +14,7 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.checking import Caller, check_call, find_caller
+from governance.enforcement.checks import Caller, check_call, find_caller
 from governance.enforcement.live import check_live_call, record_live_call
 from governance.models import Role
 from memory import limits

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 from rest_framework import serializers
 
-from governance.drafts import ON_UNKNOWN, ON_VIOLATION, OPTIONAL_PARTS
 from governance.models import Hold, Verdict
+from governance.review.drafts import ON_UNKNOWN, ON_VIOLATION, OPTIONAL_PARTS
 from memory.models import Mode
 from mpr_site.api.base import Anything, Count, Quotation, Serializer, Text
 

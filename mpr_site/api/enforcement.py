@@ -8,10 +8,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.english import describe
 from governance.constraints.replay import facts_from
-from governance.decisions import record_decisions
+from governance.enforcement.decisions import record_decisions
 from governance.models import Bundle, Role, Verdict
 from memory.errors import RefusedError
 from mpr_client._engine import Condition

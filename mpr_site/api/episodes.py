@@ -9,15 +9,16 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.models import Role
-from memory import jobs, limits
-from memory.episodes import find_run, identity_of
+from memory import limits
+from memory.episodes.records import EpisodeRecord, Rejected
+from memory.episodes.storage import find_run, identity_of
 from memory.errors import RefusedError, TooLargeError
+from memory.jobs import runner
 from memory.models import Episode, Fault, Feedback, JobState, Outcome, ToolCall
 from memory.readers import is_batch, read_batch, read_document
-from memory.records import EpisodeRecord, Rejected
 from mpr_site.api.base import Anything, ApiView, Count, ReasonSerializer, RejectedSerializer, Serializer, Text
 from mpr_site.api.bodies import read_json
-from reflection import intake
+from reflection.ingest import intake
 from reflection.ingest.erasure import erase_episode
 from reflection.models import Judgement, Reflection
 
@@ -276,5 +277,5 @@ class RetryReflection(ApiView):
     def post(self, request: Request, id: int) -> Response:
         """Try a failed reflection again."""
         reflection = self.find(Reflection.objects.all(), id)
-        jobs.retry(reflection)
+        runner.retry(reflection)
         return Response(ReflectionSerializer(reflection).data, 202)

@@ -5,11 +5,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance.checking import name_in
+from governance.enforcement.checks import name_in
 from governance.enforcement.holds import ANSWERS, HeldCall, decide_hold, hold_call
 from governance.models import Hold, Role
+from memory.episodes.records import Message
 from memory.readers import read_document
-from memory.records import Message
 from mpr_client._engine import Result
 from mpr_site.api.base import Anything, ApiView, Serializer, Text
 from mpr_site.api.content import HoldStateSerializer, ResultSerializer

@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpResponse
 from rest_framework import exceptions, serializers
 
-from governance.constraints.compiling import CompileError
+from governance.constraints.compiler import CompileError
 from memory.errors import ConflictError, ForbiddenError, RefusedError, TooLargeError
 from mpr_site.api.bodies import to_json
 

@@ -9,11 +9,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from governance import proposals
-from governance.drafts import CONTENT_FIELDS, Draft
-from governance.examples import load_examples
+from governance.constraints.examples import load_examples
 from governance.models import Candidate, Evidence, Proposal, Review, Role
-from governance.reviews import review
+from governance.review import proposals
+from governance.review.drafts import CONTENT_FIELDS, Draft
+from governance.review.reviews import review
 from memory.errors import RefusedError
 from memory.models import SPEC_FIELDS, Mode
 from mpr_site.api.backtests import BacktestCountsSerializer

@@ -12,10 +12,10 @@ from governance import expiry
 from governance.models import AuditEvent, Role
 from memory.limits import TEXT_CHARACTERS
 from memory.models import Mode, Rule, RuleVersion
-from memory.retrieval import note_use, search_rules
+from memory.search.retrieval import note_use, search_rules
 from mpr_site.api.base import Anything, ApiView, Count, ReasonSerializer, Serializer, Text
 from mpr_site.api.content import ContentSerializer, StoredConstraintSerializer
-from mpr_site.api.paging import MAX_LIMIT
+from mpr_site.api.pagination import MAX_LIMIT
 
 
 class VersionSerializer(ContentSerializer):

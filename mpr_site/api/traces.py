@@ -22,7 +22,7 @@ from memory.readers.fields import an_object, either, objects
 from memory.text import excerpt
 from mpr_site.api.access import actor_of
 from mpr_site.api.bodies import check_containers, read_body
-from reflection.traces import receive_spans
+from reflection.ingest.traces import receive_spans
 
 logger = logging.getLogger(__name__)
 

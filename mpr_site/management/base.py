@@ -11,15 +11,15 @@ from typing import Any, NoReturn
 from django.core.management.base import BaseCommand, CommandError
 from django.db import InterfaceError, OperationalError
 
-from governance.actors import Actor, shell
-from governance.members import find_or_create_user
+from governance.access.actors import Actor, shell
+from governance.access.members import find_or_create_user
+from governance.access.projects import find_or_create_project, find_project
 from governance.models import Role
-from governance.projects import find_or_create_project, find_project
-from memory.episodes import find_run
+from memory.episodes.records import Rejected
+from memory.episodes.storage import find_run
 from memory.errors import RefusedError
 from memory.models import Project, Run
-from memory.records import Rejected
-from mpr_site.database import explain, is_disk_fault, prepare_database
+from mpr_site.database.upgrades import explain, is_disk_fault, prepare_database
 
 REJECTED_SHOWN = 50
 GATE_FAILED = 3

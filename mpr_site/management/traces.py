@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
+from memory.episodes.records import EpisodeRecord, Rejected
 from memory.errors import RefusedError
 from memory.parsing import parse_time
 from memory.readers import read_path, read_stream
-from memory.records import EpisodeRecord, Rejected
 
 
 def add_trace_flags(parser: ArgumentParser) -> None:

@@ -32,7 +32,7 @@ class Ledger(models.Model):
 
 
 class EncryptedValue(models.Model):
-    """A row of `mpr_site.encrypted_store`."""
+    """A row of `mpr_site.web.encrypted_store`."""
 
     key = models.CharField(max_length=64, primary_key=True)
     value = models.TextField()

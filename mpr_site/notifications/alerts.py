@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from governance.models import Decision, Hold, Proposal
 from governance.staleness import expiring_soon
-from memory.locking import locked
+from memory.database.locks import locked
 from memory.models import Project
-from mpr_site.counters import BLOCKS, block_key
+from mpr_site.monitoring.counters import BLOCKS, block_key
 from mpr_site.notifications.events import Kind, end_events, ongoing, record_event
 
 BLOCK_WINDOW = timedelta(minutes=15)

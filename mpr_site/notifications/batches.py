@@ -9,8 +9,8 @@ from django.db.models import Max, Min, QuerySet
 from django.utils import timezone
 
 from governance.models import Proposal
-from memory import jobs
-from memory.locking import batches_of_ids, locked
+from memory.database.locks import batches_of_ids, locked
+from memory.jobs import runner
 from memory.models import Project, User
 from mpr_site.models import Delivery, Event, Notification
 from mpr_site.notifications.events import REQUESTS, Kind
@@ -42,7 +42,7 @@ def queue_deliveries(project: Project, events: Sequence[Event], *, awaited: bool
     for webhook in project.webhooks.all():
         kinds = webhook.kinds
         if wanted := [event.pk for event in events if event.kind in kinds]:
-            jobs.enqueue(Delivery(project=project, webhook=webhook, awaited=awaited)).events.add(*wanted)
+            runner.enqueue(Delivery(project=project, webhook=webhook, awaited=awaited)).events.add(*wanted)
 
     current = [event for event in events if event.ongoing or event.kind not in REQUESTS]
     notifications = Notification.objects.filter(event__in=current, user__in=email_readers())
@@ -50,7 +50,7 @@ def queue_deliveries(project: Project, events: Sequence[Event], *, awaited: bool
     for user, event_id in notifications.values_list("user", "event"):
         by_user[user].append(event_id)
     for user, wanted in by_user.items():
-        jobs.enqueue(Delivery(project=project, user_id=user, awaited=awaited)).events.add(*wanted)
+        runner.enqueue(Delivery(project=project, user_id=user, awaited=awaited)).events.add(*wanted)
 
 
 def email_readers() -> QuerySet[User]:
@@ -69,5 +69,5 @@ def delete_old() -> None:
 
 
 def _is_importing(project_id: int, events: QuerySet[Event]) -> bool:
-    imports = PolicyDocument.objects.filter(project=project_id, state__in=jobs.UNFINISHED)
+    imports = PolicyDocument.objects.filter(project=project_id, state__in=runner.UNFINISHED)
     return imports.exists() and events.filter(proposal__origin=Proposal.Origin.POLICY).exists()

@@ -2,10 +2,10 @@
 
 from django.utils import timezone
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Role
-from memory import jobs
 from memory.errors import RefusedError
+from memory.jobs import runner
 from mpr_site.models import Delivery
 from mpr_site.notifications.email import send_email
 from mpr_site.notifications.errors import UnreachableError
@@ -29,7 +29,7 @@ def run_delivery(delivery: Delivery) -> None:
 
 def retry_delivery(*, actor: Actor, delivery: Delivery) -> None:
     actor.require(Role.ADMIN)
-    jobs.retry(delivery)
+    runner.retry(delivery)
 
 
 def _log(delivery: Delivery, result: str) -> None:

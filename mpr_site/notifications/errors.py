@@ -1,6 +1,6 @@
 """The failure after which a delivery is tried again."""
 
-from memory.jobs import RetryLaterError
+from memory.jobs.runner import RetryLaterError
 
 # With a delivery's eight attempts, the waits go from 5 seconds to nearly 6 hours.
 RETRY_SECONDS = 5

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Role
 from memory.models import Project, User
 from mpr_site.models import Event, Notification

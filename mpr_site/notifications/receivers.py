@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.signals import m2m_changed
 from django.dispatch import receiver
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Hold, Proposal, Review
 from governance.signals import hold_opened, proposal_decided, proposal_reviewed, proposal_submitted
 from mpr_site.models import Event, Notification

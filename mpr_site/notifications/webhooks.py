@@ -15,11 +15,11 @@ import standardwebhooks
 from django.utils import timezone
 
 from governance import audit
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Role
-from memory import jobs
+from memory.database.locks import locked
 from memory.errors import ConflictError, ForbiddenError, RefusedError
-from memory.locking import locked
+from memory.jobs import runner
 from memory.models import Project
 from mpr_site.models import Delivery, Event, Webhook
 from mpr_site.models.notifications import URL_CHARACTERS
@@ -59,7 +59,7 @@ def remove_webhook(*, actor: Actor, webhook: Webhook) -> None:
 
 def queue_test(*, actor: Actor, webhook: Webhook) -> Delivery:
     actor.require(Role.ADMIN)
-    return jobs.enqueue(Delivery(project=webhook.project, webhook=webhook, is_test=True, awaited=True))
+    return runner.enqueue(Delivery(project=webhook.project, webhook=webhook, is_test=True, awaited=True))
 
 
 def send_webhook(delivery: Delivery, events: Sequence[Event]) -> str:

@@ -13,9 +13,9 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
 from governance.constraints.english import describe, read
-from governance.evidence import successor_of
+from governance.review.evidence import successor_of
+from memory.episodes.symptoms import Kind
 from memory.models import SPEC_FIELDS, Episode, Outcome
-from memory.symptoms import Kind
 from memory.text import excerpt
 from mpr_site.web import responses
 from mpr_site.web.diffs import FieldDiff, spec_rows

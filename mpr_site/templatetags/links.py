@@ -6,7 +6,7 @@ from typing import Any
 from django import template
 
 from governance.models import Proposal, Role
-from memory.tallies import count_queued
+from memory.episodes.tallies import count_queued
 from mpr_site.notifications.events import inbox_of
 from mpr_site.web.access import Request
 from mpr_site.web.responses import address

@@ -17,7 +17,7 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseStopPolling, reswap, trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
-from governance.actors import Actor, actor_for
+from governance.access.actors import Actor, actor_for
 from governance.models import Role
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.models import Project, User

@@ -5,9 +5,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.urls import reverse
 
-from mpr_site.notices import notice
 from mpr_site.web.access import interrupt
 from mpr_site.web.nonces import form_author
+from mpr_site.web.notices import notice
 from mpr_site.web.responses import show
 from mpr_site.web.submissions import Submission
 

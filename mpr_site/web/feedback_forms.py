@@ -11,7 +11,7 @@ from memory.text import excerpt, storable
 from mpr_site.web.access import Request
 from mpr_site.web.inputs import cleaned
 from reflection import llm
-from reflection.comments import Comment, known_tools
+from reflection.ingest.comments import Comment, known_tools
 
 
 class Words(forms.CharField):

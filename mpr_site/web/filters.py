@@ -4,9 +4,9 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from memory.episodes.symptoms import Kind
 from memory.models import JobState, Project
-from memory.symptoms import Kind
-from mpr_site.web.listing import Filter, named
+from mpr_site.web.lists import Filter, named
 
 NO_SYMPTOM = "none"
 

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from governance.backtests import explain_blocks
 from governance.models import Backtest, Decision, Verdict
 from memory.models import JobState, Outcome, RuleVersion
-from mpr_site.web.listing import bounded_count
+from mpr_site.web.lists import bounded_count
 
 BLOCKS_SHOWN = 5
 DECISIONS_SHOWN = 5

@@ -9,9 +9,9 @@ from typing import Any
 
 from django.db.models import Q
 
+from memory.episodes.symptoms import Kind
 from memory.models import Project
 from memory.search.episode_index import find_episodes
-from memory.symptoms import Kind
 from memory.text import any_case_pattern
 from mpr_site.web.inputs import whole
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from memory.episodes.records import Call, Message
+from memory.episodes.transcripts import as_text, calls_in, text_of
 from memory.errors import RefusedError
 from memory.models import ToolCall
 from memory.parsing import parse_json
-from memory.records import Call, Message
 from memory.text import excerpt
-from memory.transcripts import as_text, calls_in, text_of
 
 STEPS_PER_PAGE = 200
 SHOWN_CHARACTERS = 20_000

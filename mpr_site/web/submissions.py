@@ -18,8 +18,8 @@ from django.http.response import HttpResponseBase
 
 from memory.models import User
 from memory.text import digest_of
-from mpr_site.encrypted_store import Entry
-from mpr_site.notices import notice
+from mpr_site.web.encrypted_store import Entry
+from mpr_site.web.notices import notice
 
 WAIT_SECONDS = 60
 POLL_SECONDS = 0.05

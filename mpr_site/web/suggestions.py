@@ -5,12 +5,12 @@ from typing import Any
 
 from django import forms
 
-from governance import reviews
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Candidate, Proposal
-from governance.proposals import changes_nothing
+from governance.review import reviews
 from governance.review.candidates import with_candidate
 from governance.review.drift import drift
+from governance.review.proposals import changes_nothing
 from memory.errors import RefusedError
 from memory.models import Mode
 from mpr_site.web.access import Request

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from memory.models import Mode, Outcome, Project, RuleVersion
 from memory.text import excerpt
-from mpr_site.counters import BLOCK_DAYS, BLOCKS, block_key
+from mpr_site.monitoring.counters import BLOCK_DAYS, BLOCKS, block_key
 from mpr_site.web.charts import Chart, Reading, column_chart, share_chart
 from mpr_site.web.responses import counted
 

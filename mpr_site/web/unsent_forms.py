@@ -7,7 +7,7 @@ from django.http import HttpRequest, QueryDict
 from django.http.response import HttpResponseBase
 
 from memory.text import digest_of
-from mpr_site.encrypted_store import Entry
+from mpr_site.web.encrypted_store import Entry
 from mpr_site.web.nonces import form_author
 
 KEPT_SECONDS = 24 * 3600

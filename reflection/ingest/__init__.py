@@ -1,1 +1,1 @@
-"""What comes into a project, and its removal."""
+"""Episodes, feedback, uploads and live traces coming in, and their erasure."""

@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 
 from governance.models import Proposal
 from memory.models import Episode, RuleVersion
-from reflection.llm.masking import EMAIL
+from reflection.llm.masks import EMAIL
 from reflection.reflectors.cases import Case
 
 LONG_NUMBER = re.compile(r"[+(]?\d(?:[ ()./-]{0,2}\d){6,18}")

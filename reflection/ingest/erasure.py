@@ -7,17 +7,18 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from governance import audit
-from governance.actors import Actor
-from governance.decisions import decisions_of
+from governance.access.actors import Actor
+from governance.enforcement.decisions import decisions_of
 from governance.enforcement.holds import erase_holds
 from governance.models import Evidence, Flag, Proposal, Role
-from governance.proposals import close
 from governance.redaction import find_sealed, redact_sealed
-from memory import jobs, sqlite_residue
-from memory.locking import locked
+from governance.review.proposals import close
+from memory.database import sqlite_residue
+from memory.database.locks import locked
+from memory.episodes.tallies import changing
+from memory.jobs import runner
 from memory.models import SPEC_FIELDS, Episode, EpisodeEmbedding, JobState, Trace, Transcript
 from memory.redaction.values import Redactor
-from memory.tallies import changing
 from memory.text import checked_text
 from reflection.ingest.redaction import checked_texts, redact_tables, refuse_during_upload
 from reflection.models import Judgement, ModelCall, Sign
@@ -73,7 +74,7 @@ def _erase(actor: Actor, episode: Episode, details: dict[str, object]) -> None:
             Trace.objects.filter(project=project, external_id=episode.external_id).delete()
         clear_model_calls([episode.pk])
         episode.reflections.update(reason="", error="", draft=None)
-        episode.reflections.filter(state__in=jobs.UNFINISHED).update(
+        episode.reflections.filter(state__in=runner.UNFINISHED).update(
             state=JobState.FAILED, error="Its episode was erased.", finished_at=episode.erased_at
         )
         episode.evidence.update(quote="")

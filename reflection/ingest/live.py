@@ -10,19 +10,19 @@ from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
-from governance.actors import Actor, on_behalf_of
+from governance.access.actors import Actor, on_behalf_of
 from governance.enforcement.conversation import Conversation
 from governance.enforcement.event_log import checked_identity, refuse_erased
 from governance.enforcement.holds import expire_waiting_holds
 from governance.models import Role
+from memory.database.locks import locked
+from memory.episodes.records import EpisodeRecord
 from memory.errors import ConflictError
-from memory.locking import locked
 from memory.models import Episode, LiveEpisode, LiveEvent, Outcome
 from memory.readers.native import an_outcome
-from memory.records import EpisodeRecord
 from memory.text import digest_of
-from mpr_client._engine.normalising import unreadable
-from reflection.intake import post_episodes, rate_episode, start_reflection
+from mpr_client._engine.json_values import unreadable
+from reflection.ingest.intake import post_episodes, rate_episode, start_reflection
 
 logger = logging.getLogger(__name__)
 

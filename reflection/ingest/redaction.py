@@ -7,18 +7,18 @@ from django.apps import apps
 from django.db.models import F, Model
 from django.utils import timezone
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.redaction import SEALED_TABLES, find_sealed, redact_sealed, refuse_changed_checks
-from memory import jobs
-from memory.catalogue import JSON_TYPES
+from memory.database.locks import locked_batch
+from memory.episodes.symptoms import Kind
 from memory.errors import ConflictError, RefusedError
-from memory.locking import locked_batch
+from memory.jobs import runner
 from memory.models import Job, JobState, LiveEpisode, LiveEvent, Project
 from memory.redaction.patterns import words_of
 from memory.redaction.rows import changes_to, find_rows, locked_rows, project_tables, save_changes
 from memory.redaction.values import Redactor
-from memory.symptoms import Kind
 from memory.text import checked_text
+from memory.tools.catalogue import JSON_TYPES
 from reflection.models import Upload, UploadChunk
 
 MAX_TEXTS = 50
@@ -56,7 +56,7 @@ def count_copies(*, project: Project, texts: Sequence[str]) -> dict[type[Model],
 
 
 def refuse_during_upload(project: Project) -> None:
-    if upload := Upload.objects.filter(project=project, state__in=jobs.UNFINISHED).first():
+    if upload := Upload.objects.filter(project=project, state__in=runner.UNFINISHED).first():
         raise ConflictError(f"Upload {upload.pk} is being imported, and may hold these texts. Wait until it has ended.")
 
 
@@ -89,13 +89,13 @@ def _redact(project: Project, tables: Iterable[type[Model]], redactor: Redactor)
 
 def _drop_uploaded_files(project: Project) -> None:
     """A failed import keeps its file, which may be compressed and cannot be searched."""
-    chunks = UploadChunk.objects.filter(upload__project=project).exclude(upload__state__in=jobs.UNFINISHED)
+    chunks = UploadChunk.objects.filter(upload__project=project).exclude(upload__state__in=runner.UNFINISHED)
     for pk in chunks.values_list("pk", flat=True):
         with locked_batch(project):
             UploadChunk.objects.filter(pk=pk).delete()
 
 
 def _restart_running_jobs(project: Project) -> None:
-    for kind in jobs.job_kinds():
+    for kind in runner.job_kinds():
         running = kind._default_manager.filter(project=project, state=JobState.RUNNING)
         running.update(state=JobState.WAITING, due_at=timezone.now(), attempts=F("attempts") - 1)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from django.db.models import Count
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Role
+from memory.database.locks import locked
 from memory.errors import ConflictError
-from memory.locking import locked
 from memory.models import Episode, Outcome, Project, Rule
-from reflection.intake import give_feedback, rate_episode
+from reflection.ingest.intake import give_feedback, rate_episode
 from reflection.models import Judgement
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from django.conf import settings
 
 from memory.models import Fault, JobState, Outcome, RuleVersion
-from memory.retrieval import search_rules
+from memory.search.retrieval import search_rules
 from reflection.llm import estimate_tokens
 from reflection.models import PolicyDocument
 from reflection.reflectors.cases import Case
-from reflection.reflectors.compacting import LINE_TOKENS, compact_transcript, transcript_lines
+from reflection.reflectors.compaction import LINE_TOKENS, compact_transcript, transcript_lines
 from reflection.reflectors.instructions import NONE
 from reflection.reflectors.prompts import (
     BUDGET_SHARE,

@@ -5,14 +5,14 @@ from typing import Any
 
 from django.utils import timezone
 
-from memory import jobs
-from memory.locking import locked
+from memory.database.locks import locked
+from memory.episodes.tallies import changing
+from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome, Project, Suspicion
-from memory.tallies import changing
 from memory.text import excerpt
 from reflection import llm
 from reflection.judge.prompt import FAULTS, VERSION, Prompt, build_prompt
-from reflection.judge.screening import is_wanted
+from reflection.judge.selection import is_wanted
 from reflection.models import Judgement
 from reflection.reflectors.cases import Case
 from reflection.reflectors.instructions import NONE
@@ -40,12 +40,12 @@ def run_judgement(judgement: Judgement) -> None:
         )
     except llm.CannotAskError as error:
         _pause(project, error.message, PAUSE_SECONDS)
-        raise jobs.PostponedError(error.message, seconds=PAUSE_SECONDS) from None
+        raise runner.PostponedError(error.message, seconds=PAUSE_SECONDS) from None
     except llm.ModelUnavailableError as error:
         _pause(project, "The model is not answering.", error.wait_after(judgement.attempts))
         raise
 
-    with locked(project), jobs.finishing(judgement):
+    with locked(project), runner.finishing(judgement):
         if episode := _if_still_due(judgement):
             _take_verdict(judgement, episode, answer, prompt)
 

@@ -10,7 +10,7 @@ from django.db.models import Exists, Min, OuterRef, Q
 from governance.models import Proposal
 from memory.models import Project, RuleContent, RuleVersion
 from memory.models.rules import CORRECTION
-from reflection.lessons.comparing import Comparison, Likeness, compare, read
+from reflection.lessons.comparison import Comparison, Likeness, compare, read
 from reflection.lessons.words import topics_in
 from reflection.models import Reflection
 from reflection.reflectors.drafts import QUOTED

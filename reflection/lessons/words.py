@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from memory import lexical
+from memory.search import bm25
 
 NUMBER_WORDS = {
     word: value
@@ -55,7 +55,7 @@ NOUN_ENDING = re.compile(r"(?<=\w{4})(?:eri|ment)$")
 
 
 def _stems(text: str) -> list[str]:
-    return [NOUN_ENDING.sub("", stem) for stem in lexical.terms(text)]
+    return [NOUN_ENDING.sub("", stem) for stem in bm25.terms(text)]
 
 
 _FRAME = frozenset(_stems(" ".join([FRAME, *NUMBER_WORDS])))
@@ -71,7 +71,7 @@ def term_of(word: str) -> str:
 
 def words_in(text: str) -> list[str]:
     """In lower case. `cancel_order` and `cancelOrder` are two words."""
-    return lexical.WORD.findall(lexical.CAMEL_HUMP.sub(" ", text).lower())
+    return bm25.WORD.findall(bm25.CAMEL_HUMP.sub(" ", text).lower())
 
 
 def terms_in(text: str) -> list[str]:
@@ -81,7 +81,7 @@ def terms_in(text: str) -> list[str]:
 @lru_cache(maxsize=20_000)
 def topics_in(text: str) -> Mapping[str, str]:
     """What a text is about, each term with a word that stood for it. `uninsured` is about insurance."""
-    words = words_in(NEGATING_PREFIX.sub("", lexical.CAMEL_HUMP.sub(" ", text).lower()))
+    words = words_in(NEGATING_PREFIX.sub("", bm25.CAMEL_HUMP.sub(" ", text).lower()))
     topics = {term_of(word): word for word in words if not word[0].isdecimal()}
     return {term: word for term, word in topics.items() if term and term not in _FRAME}
 

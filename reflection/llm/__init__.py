@@ -2,7 +2,7 @@
 
 from reflection.llm.client import ask, is_configured, model_name, probe
 from reflection.llm.errors import CannotAskError, ModelUnavailableError, RequestError, UnusableReplyError
-from reflection.llm.questions import CUT_OFF
+from reflection.llm.json_requests import CUT_OFF
 from reflection.llm.tokens import BYTES_PER_TOKEN, estimate_tokens, tokens_spent_today
 
 __all__ = [

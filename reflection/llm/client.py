@@ -9,14 +9,14 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import Q
 
-from memory import jobs
-from memory.locking import locked
+from memory.database.locks import locked
+from memory.jobs import runner
 from memory.models import Episode, Project
 from memory.text import storable
-from reflection.llm import masking
+from reflection.llm import masks
 from reflection.llm.endpoint import Completion, post
 from reflection.llm.errors import CannotAskError, ModelUnavailableError
-from reflection.llm.questions import Question, Turns
+from reflection.llm.json_requests import Question, Turns
 from reflection.llm.replies import Schema
 from reflection.llm.tokens import estimate_tokens, require_budget
 from reflection.models import ModelCall, Reflection
@@ -75,7 +75,7 @@ def ask(
     _require_model()
     if any(not getattr(block, "_from_testcase", False) for block in connection.atomic_blocks):
         raise RuntimeError("A model must not be called inside a transaction.")
-    clean = masking.mask if mask else str
+    clean = masks.mask if mask else str
     turns = [{"role": each["role"], "content": clean(storable(each["content"]))} for each in messages]
     recorder = _Recorder(project, prompt_version, reflection, list(episodes), [] if calls is None else calls)
     question = Question(
@@ -153,7 +153,7 @@ class _Recorder:
         prompt_tokens = sum(estimate_tokens(turn["content"]) for turn in turns)
         with locked(self.project):
             if self.reflection and not Reflection.objects.filter(pk=self.reflection.pk).exists():
-                raise jobs.LeaseLostError  # Its feedback was edited or withdrawn.
+                raise runner.LeaseLostError  # Its feedback was edited or withdrawn.
             require_budget(self.project, prompt_tokens + settings.MPR_REPLY_TOKENS)
             call = ModelCall.objects.create(
                 project=self.project,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from django.conf import settings
 
 from memory.text import excerpt, storable
-from reflection.llm import masking
+from reflection.llm import masks
 from reflection.llm.errors import (
     BusyError,
     CannotAskError,
@@ -130,7 +130,7 @@ def _details(failure: object) -> dict[str, Any]:
 
 def _error_for(status: int, details: dict[str, Any], headers: Mapping[str, str], request: dict[str, Any]) -> Exception:
     key, kinds = settings.OPENAI_API_KEY, (details.get("type"), details.get("code"))
-    said = masking.mask(details["message"].replace(key, "[key]") if key else details["message"])
+    said = masks.mask(details["message"].replace(key, "[key]") if key else details["message"])
     reason = storable(f"The model's endpoint answered {status}: {excerpt(said, 300)}")
     retry_after = _retry_after(headers.get("Retry-After", ""))
     if "insufficient_quota" in kinds or (status == 402 and retry_after is None):

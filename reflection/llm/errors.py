@@ -1,7 +1,7 @@
 """The ways in which asking a model fails, by what the caller should do next."""
 
 from memory.errors import RefusedError
-from memory.jobs import RetryLaterError
+from memory.jobs.runner import RetryLaterError
 
 # With a job's four attempts, the waits are 5, 30 and 180 seconds: enough to outlast a limit by the minute.
 RETRY_SECONDS = 5

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from memory.records import Call, Message
+from memory.episodes.records import Call, Message
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

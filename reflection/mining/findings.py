@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from governance.constraints.compiling import CompileError, compile_require
+from governance.constraints.compiler import CompileError, compile_require
 from governance.constraints.replay import replay
 from mpr_client._engine import Condition
 from reflection.mining.labels import Labels

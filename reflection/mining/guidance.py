@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from memory.lexical import terms
-from memory.transcripts import text_of
+from memory.episodes.transcripts import text_of
+from memory.search.bm25 import terms
 from reflection.mining.episodes import RatedEpisode
 
 MAX_PASSAGES = 300

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memory.lexical import STOP_WORDS
-from memory.transcripts import text_of
+from memory.episodes.transcripts import text_of
+from memory.search.bm25 import STOP_WORDS
+from reflection.mining.call_facts import Moment, moments, objects_in
 from reflection.mining.episodes import RatedEpisode
-from reflection.mining.moments import Moment, moments, objects_in
 from reflection.mining.names import identifies, is_key, only_muses
 from reflection.mining.terms import ARGS, columns_of, fields_of, is_field_name, select
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from memory.records import Call
+from memory.episodes.records import Call
+from reflection.mining.call_facts import Moment, moments
 from reflection.mining.comparisons import comparisons
 from reflection.mining.episodes import RatedEpisode
 from reflection.mining.guidance import Guidance
-from reflection.mining.moments import Moment, moments
-from reflection.mining.readings import read
 from reflection.mining.survey import survey
+from reflection.mining.term_values import read
 from reflection.mining.terms import Claim, Quantity
 
 CallSet = int

@@ -9,7 +9,7 @@ from memory.models.fields import JsonText
 class Mining(Job):
     """A search in a project's episodes. With a rule, it looks for that rule's constraint."""
 
-    handler = "reflection.mining.suggesting.run_mining"
+    handler = "reflection.mining.job.run_mining"
     queue = "model"
 
     rule = models.ForeignKey(Rule, models.CASCADE, null=True, related_name="+")

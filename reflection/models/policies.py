@@ -13,7 +13,7 @@ from memory.models.fields import JsonText
 class PolicyDocument(Job):
     """One edition of a written policy, and the work of turning it into proposals."""
 
-    handler = "reflection.policies.importing.run_policy_import"
+    handler = "reflection.policies.imports.run_policy_import"
     queue = "model"
 
     name = models.CharField(max_length=NAME_CHARACTERS)

@@ -45,7 +45,7 @@ class Reflection(Job):
     A further lesson of the same comment, and each other episode of a group, gets a finished row with a `parent`.
     """
 
-    handler = "reflection.reflecting.run_reflection"
+    handler = "reflection.reflections.run_reflection"
     queue = "model"
     claim_order = ("priority", "due_at", "pk")
     deadline_seconds = max(Job.deadline_seconds, 3 * settings.MPR_MODEL_TIMEOUT)

@@ -10,7 +10,7 @@ from memory.models.fields import JsonText
 class Upload(Job):
     """A trace file on its way in. Its progress is in bytes."""
 
-    handler = "reflection.uploads.run_upload"
+    handler = "reflection.ingest.uploads.run_upload"
 
     name = models.CharField(max_length=NAME_CHARACTERS)
     uploader = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
@@ -42,7 +42,7 @@ class UploadChunk(models.Model):
 class UploadPart(Job):
     """A section of a large file, for any worker to import. It is deleted when the upload is done."""
 
-    handler = "reflection.uploads.run_part"
+    handler = "reflection.ingest.uploads.run_part"
 
     upload = models.ForeignKey(Upload, models.CASCADE, related_name="parts")
     first_line = models.PositiveBigIntegerField()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from memory.models import SPEC_FIELDS
 from reflection.models import Passage
-from reflection.policies.reading import Policy, Statement, key_of
+from reflection.policies.statements import Policy, Statement, key_of
 from reflection.policies.topics import RULE_CHARACTERS, Topic
 
 Lines = dict[str, str]

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from governance.actors import Actor
-from governance.drafts import Draft
-from governance.evidence import add_evidence
+from governance.access.actors import Actor
 from governance.models import Proposal, Role
-from governance.proposals import edit_proposal, has_say, propose, withdraw_proposal
+from governance.review.drafts import Draft
+from governance.review.evidence import add_evidence
+from governance.review.proposals import edit_proposal, has_say, propose, withdraw_proposal
+from memory.database.locks import locked
 from memory.errors import ConflictError
-from memory.locking import locked
 from memory.models import JobState, RuleVersion
 from memory.text import excerpt
 from reflection.models import Passage, PolicyDocument
 from reflection.policies.editions import edited_out, lines_of
-from reflection.policies.proposing import draft_of, quotes
-from reflection.policies.reading import Statement, read_policy
+from reflection.policies.proposals import draft_of, quotes
+from reflection.policies.statements import Statement, read_policy
 from reflection.policies.topics import TITLE_CHARACTERS, Topic
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from memory.lexical import CAMEL_HUMP, WORD
 from memory.models import SPEC_FIELDS
+from memory.search.bm25 import CAMEL_HUMP, WORD
 from memory.text import excerpt
 from reflection.models import Passage
-from reflection.policies.naming import Catalogue, meanings
-from reflection.policies.reading import Path, Policy, Statement
+from reflection.policies.statements import Path, Policy, Statement
+from reflection.policies.tool_mentions import Catalogue, meanings
 
 # A rule much longer than this is hard to review, and crowds the others out of a search's answer.
 RULE_CHARACTERS = 3500

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from memory.episodes.symptoms import Kind, is_lookup
 from memory.models import Fault, Feedback, ToolCall
-from memory.symptoms import Kind, is_lookup
 from reflection.lessons.claims import CONCESSION, Stance
-from reflection.lessons.comparing import read
+from reflection.lessons.comparison import read
 from reflection.lessons.words import terms_in, topics_in
 from reflection.reflectors.cases import Case
 

@@ -6,7 +6,7 @@ from reflection.reflectors.blame import find_tool
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.drafts import quoted, worded
 from reflection.reflectors.privacy import without_customer_data, without_personal_data
-from reflection.reflectors.signs import read_signs
+from reflection.reflectors.symptom_lessons import read_signs
 
 NAME = "built-in"
 

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from memory.episodes.records import Message
+from memory.episodes.symptoms import Symptom, find_symptoms, is_lookup
+from memory.episodes.transcripts import text_of
 from memory.models import Episode, Feedback, Outcome, RuleVersion, Tool, ToolCall
-from memory.records import Message
-from memory.symptoms import Symptom, find_symptoms, is_lookup
-from memory.transcripts import text_of
 from reflection.lessons.words import words_in
-from reflection.reflectors.personal import SEARCHED_CHARACTERS, personal_values
-from reflection.similar import recent_callers
+from reflection.reflectors.personal_data import SEARCHED_CHARACTERS, personal_values
+from reflection.reflectors.similar_episodes import recent_callers
 
 CALLS_SAMPLED = 200
 PASSES_SAMPLED = 40

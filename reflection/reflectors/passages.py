@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from memory.lexical import Bm25
+from memory.search.bm25 import Bm25
 from reflection.lessons.clauses import sentences_of
 from reflection.lessons.words import topics_in
 

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from reflection.lessons.words import term_of
-from reflection.llm import masking
+from reflection.llm import masks
 from reflection.reflectors.cases import Case
 
 IDENTIFIER = re.compile(r"#?(?<![\w$€£.,])(?=[\w-]{0,60}\d)\w[\w-]{3,60}|#\d+")
@@ -16,9 +16,9 @@ QUOTATION = re.compile(r"[\"“]([^\"“”]{10,500})[\"”]|(?<!\w)['‘]([^'�
 def without_personal_data(instruction: str, case: Case) -> str:
     """A person's instruction loses only secrets and a customer's details. Its hosts, commands and suppliers stay."""
     episode = f"{case.user_text} {case.calls_text}"
-    pieces = re.split(f"({masking.EMAIL.pattern})", instruction)
+    pieces = re.split(f"({masks.EMAIL.pattern})", instruction)
     offices = {each for each in pieces[1::2] if each not in episode or each in case.written_policy}
-    masked = "".join(each if each in offices else masking.mask(each) for each in pieces)
+    masked = "".join(each if each in offices else masks.mask(each) for each in pieces)
     return _without(case.personal_values, masked, case)
 
 
@@ -30,7 +30,7 @@ def caution_for(draft: str, case: Case) -> str:
 
 def without_customer_data(text: str, case: Case) -> str:
     """A comment or an error tells of one case. Numbers stay, unless the episode has them as an id."""
-    text = masking.mask(text)
+    text = masks.mask(text)
     said, calls = case.user_text, case.calls_text
     text = _without(case.personal_values | _echoes(text, f"{said} {calls}", case.written_policy), text, case)
     known = " ".join([*case.tools, *(path for tool in case.tools.values() for path in tool.argument_fields)])

@@ -8,20 +8,20 @@ from typing import TypeVar
 from django.conf import settings
 
 from governance.models import Proposal, Review
+from memory.episodes.symptoms import Kind
 from memory.models import Episode, Fault, JobState, Project, RuleVersion, Tool
-from memory.retrieval import search_rules
-from memory.symptoms import Kind
+from memory.search.retrieval import search_rules
 from memory.text import excerpt
 from reflection.lessons.neighbours import LESSON_KINDS, Subject, drafted_without_feedback, neighbours_among
 from reflection.lessons.words import topics_in
 from reflection.llm import estimate_tokens
-from reflection.llm.masking import mask
+from reflection.llm.masks import mask
 from reflection.models import Reflection
 from reflection.reflectors.cases import Case, Finding
-from reflection.reflectors.compacting import clip, compact_transcript, fitting
+from reflection.reflectors.compaction import clip, compact_transcript, fitting
 from reflection.reflectors.instructions import EXAMPLES, INSTRUCTIONS, NONE
 from reflection.reflectors.passages import nearest_passages
-from reflection.similar import Similar, comparable_episodes
+from reflection.reflectors.similar_episodes import Similar, comparable_episodes
 
 TOOLS = 100
 TARGETS = 30

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from governance.drafts import OPTIONAL_PARTS, Draft
-from governance.examples import example_digest
+from governance.constraints.examples import example_digest
+from governance.review.drafts import OPTIONAL_PARTS, Draft
 from memory.errors import ConflictError
 from memory.models import SPEC_FIELDS, Mode, RuleContent, RuleVersion
 from reflection.rule_files.entries import CONSTRAINT_TEXTS, Entry, plain

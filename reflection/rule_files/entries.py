@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
-from governance.tool_names import checked_tools, split_tools
+from governance.constraints.tool_names import checked_tools, split_tools
 from memory.errors import RefusedError
 from memory.models import Project
 from memory.parsing import parse_json

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import yaml
 
-from governance.actors import Actor
-from governance.constraints.lowering import suggestion
-from governance.constraints.observed import field_step
+from governance.access.actors import Actor
+from governance.constraints.observed_fields import field_step
+from governance.constraints.program_tree import suggestion
 from governance.models import Role
 from memory import limits
 from memory.errors import RefusedError
 from memory.models import Project
 from memory.text import checked_text
-from reflection.rule_files.importing import RuleImport, import_rules
+from reflection.rule_files.imports import RuleImport, import_rules
 
 FILE = files(__package__) / "starter.yaml"
 NAME = "the starter rules"

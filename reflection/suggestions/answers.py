@@ -3,16 +3,16 @@
 from django.utils import timezone
 
 from governance import audit
-from governance.actors import Actor
-from governance.examples import MAX_EXAMPLES, store_example
-from governance.gate import allows
+from governance.access.actors import Actor
+from governance.constraints.examples import MAX_EXAMPLES, store_example
 from governance.models import Proposal, Role
-from governance.proposals import refresh_open, rerun_backtest
 from governance.review.candidates import offered, withdraw_candidates
+from governance.review.gate import allows
+from governance.review.proposals import refresh_open, rerun_backtest
+from memory.database.locks import locked
 from memory.errors import ConflictError, RefusedError
-from memory.locking import locked
 from memory.models import Episode, Outcome
-from reflection.intake import rate_episode
+from reflection.ingest.intake import rate_episode
 from reflection.models import Question
 from reflection.suggestions.status import can_take_suggestions, search_again, start_suggestions
 

@@ -2,8 +2,8 @@
 
 from django.db.models import Q
 
-from governance.decisions import decisions_of
-from governance.examples import example_digest
+from governance.constraints.examples import example_digest
+from governance.enforcement.decisions import decisions_of
 from governance.models import Candidate, Example, Proposal
 from governance.review.candidates import offered, withdraw_candidates
 from memory.models import Episode

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from governance.examples import MAX_EXAMPLES, facts_of
-from governance.gate import allows
-from governance.samples import sample_calls
+from governance.constraints.examples import MAX_EXAMPLES, facts_of
+from governance.constraints.samples import sample_calls
+from governance.review.gate import allows
 from memory.models import ToolCall
 from reflection.suggestions.lessons import Grounds, KnownCall
 from reflection.synthesis import Synthesis

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet
 
-from governance.examples import facts_of, load_examples
-from governance.gate import allows
+from governance.constraints.examples import facts_of, load_examples
 from governance.models import Evidence, Flag, Proposal
 from governance.review.drift import words_in_force
 from governance.review.flags import reported_call
-from memory.catalogue import called_names
+from governance.review.gate import allows
 from memory.models import Fault, Feedback, ToolCall
+from memory.tools.catalogue import called_names
 from reflection.models import Question
 from reflection.synthesis import Lesson
 

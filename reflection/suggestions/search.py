@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from governance.backtests import sample_backtests
-from governance.drafts import MESSAGE_CHARACTERS
-from governance.examples import episode_quoted, store_example
+from governance.constraints.examples import episode_quoted, store_example
 from governance.models import Candidate, Example, Proposal
 from governance.review.candidates import constraint_for, offer_candidates
-from memory import jobs
+from governance.review.drafts import MESSAGE_CHARACTERS
+from memory.database.locks import locked
 from memory.errors import RefusedError
-from memory.locking import locked
+from memory.jobs import runner
 from memory.models import Episode, JobState
 from memory.text import digest_of, excerpt, storable
 from reflection import llm, synthesis
@@ -36,7 +36,7 @@ def run_search(search: CandidateSearch) -> None:
     examples = list(map(Examples(grounds, found).of, (constraint for _, constraint in offers)))
     backtests = sample_backtests(proposal.project, proposal.tool, [constraint for _, constraint in offers])
 
-    with locked(proposal.project), jobs.finishing(search):
+    with locked(proposal.project), runner.finishing(search):
         proposal.refresh_from_db()
         if _state_of(proposal) != read or proposal.searches.filter(pk__gt=search.pk).exclude(digest="").exists():
             return
@@ -53,7 +53,7 @@ def run_search(search: CandidateSearch) -> None:
         search.digest, search.note = proposal.digest, storable(found.note)
         search.settled = found.settled and bool(offers) and offers[0][1]["require"] == found.candidates[0].require
         search.question = found.question and _question(found.question, grounds)
-        proposal.searches.filter(pk__lt=search.pk).exclude(state__in=jobs.UNFINISHED).delete()
+        proposal.searches.filter(pk__lt=search.pk).exclude(state__in=runner.UNFINISHED).delete()
         _ask_model_if_needed(search, grounds, {source for source, _ in offers})
 
 
@@ -64,7 +64,7 @@ def run_model_draft(job: ModelDraft) -> None:
         return
     grounds = grounds_of(proposal)
     drafts = synthesis.ask_model(grounds.lesson(grounds.old), _latest_drafts(proposal))
-    with locked(proposal.project), jobs.finishing(job):
+    with locked(proposal.project), runner.finishing(job):
         job.drafts, job.basis = drafts, _basis(grounds)
         start_suggestions(proposal, awaited=job.awaited)
 
@@ -132,9 +132,9 @@ def _ask_model_if_needed(search: CandidateSearch, grounds: Grounds, sources: set
     if asked and ("model" in sources or not _latest_drafts(proposal) or basis in {each.basis for each in asked}):
         return
     words = words_digest(proposal)
-    proposal.model_drafts.exclude(words=words).exclude(state__in=jobs.UNFINISHED).delete()
+    proposal.model_drafts.exclude(words=words).exclude(state__in=runner.UNFINISHED).delete()
     awaited = search.awaited
-    jobs.enqueue(ModelDraft(project=proposal.project, proposal=proposal, words=words, basis=basis, awaited=awaited))
+    runner.enqueue(ModelDraft(project=proposal.project, proposal=proposal, words=words, basis=basis, awaited=awaited))
 
 
 def _basis(grounds: Grounds) -> str:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Backtest, Candidate, Proposal, Role
-from governance.proposals import refresh_open
 from governance.review.candidates import retest_candidates
-from memory import jobs
+from governance.review.proposals import refresh_open
+from memory.database.locks import locked
 from memory.errors import ConflictError
-from memory.locking import locked
+from memory.jobs import runner
 from memory.models import JobState
 from memory.text import digest_of
 from reflection.models import CandidateSearch, ModelDraft, Question
@@ -31,7 +31,7 @@ class Suggestions:
 
     @property
     def is_under_way(self) -> bool:
-        return self.state in jobs.UNFINISHED
+        return self.state in runner.UNFINISHED
 
 
 def can_take_suggestions(proposal: Proposal) -> bool:
@@ -58,7 +58,7 @@ def start_suggestions(proposal: Proposal, *, awaited: bool = False) -> None:
     # The update locks that row, so no worker starts on it before the caller's changes are committed.
     changes = {"awaited": True} if awaited else {"progress": 0}
     if not proposal.searches.filter(state=JobState.WAITING).update(**changes):
-        jobs.enqueue(CandidateSearch(project=proposal.project, proposal=proposal, awaited=awaited))
+        runner.enqueue(CandidateSearch(project=proposal.project, proposal=proposal, awaited=awaited))
 
 
 def search_again(*, actor: Actor, proposal: Proposal) -> None:

@@ -4,10 +4,11 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Role
-from memory import jobs, limits
+from memory import limits
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.text import checked_text
 from reflection import llm, synthesis
 from reflection.models import Translation
@@ -23,7 +24,7 @@ def start_translation(*, actor: Actor, tool: str, words: str) -> Translation:
     words = checked_text(words, "words", required=True)
     abandoned = Translation.objects.filter(project=actor.project, finished_at__lt=timezone.now() - KEPT_FOR)
     abandoned.delete()
-    return jobs.enqueue(Translation(project=actor.project, tool=tool, words=words, awaited=True))
+    return runner.enqueue(Translation(project=actor.project, tool=tool, words=words, awaited=True))
 
 
 def run_translation(job: Translation) -> None:

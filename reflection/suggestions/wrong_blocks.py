@@ -1,10 +1,10 @@
 """Opening the proposal that mends a block which was reported as wrong."""
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Flag, Proposal
-from governance.proposals import propose
 from governance.review.flags import still_stops
-from memory.locking import locked
+from governance.review.proposals import propose
+from memory.database.locks import locked
 from memory.models import RuleVersion
 from reflection.suggestions.status import start_suggestions
 

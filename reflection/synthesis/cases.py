@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from governance.constraints.replay import example_from, facts_from
+from memory.episodes.records import Call
 from memory.models import Outcome
-from memory.records import Call
 from mpr_client._engine import Facts, Reading, covers
 from mpr_client._engine.values import UnknownError
 from reflection.mining.episodes import RatedEpisode
-from reflection.mining.loading import load_tool_sample
+from reflection.mining.sample import load_tool_sample
 from reflection.mining.table import CallSet, Groups, union
 from reflection.synthesis.lessons import CallFacts, Lesson, RecordedExample
 from reflection.synthesis.programs import compiled

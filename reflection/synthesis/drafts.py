@@ -9,7 +9,7 @@ from memory.errors import RefusedError
 from memory.models import Episode
 from memory.text import excerpt
 from reflection import llm
-from reflection.mining.moments import objects_in
+from reflection.mining.call_facts import objects_in
 from reflection.mining.names import identifies
 from reflection.mining.table import CallSet
 from reflection.synthesis import prompt

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from memory.lexical import terms
+from memory.search.bm25 import terms
 from reflection.mining.names import spoken
 from reflection.synthesis.units import Unit, unit_named
 

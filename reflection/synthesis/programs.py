@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.english import describe
 from mpr_client._engine import Condition
 from mpr_client._engine.tree import Node, read_program

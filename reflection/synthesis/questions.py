@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from governance.constraints.compiling import CompileError
+from governance.constraints.compiler import CompileError
 from memory.models import Outcome
 from reflection.mining.table import CallSet
 from reflection.synthesis.cases import Case, Evidence

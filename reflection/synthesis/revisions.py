@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from governance.constraints.compiling import CompileError
+from governance.constraints.compiler import CompileError
 from reflection.mining.names import identifies
 from reflection.synthesis import edits
 from reflection.synthesis.cases import Evidence

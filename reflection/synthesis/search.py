@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import dropwhile
 
 from governance.constraints.fields import check_fields
-from governance.drafts import MESSAGE_CHARACTERS
+from governance.review.drafts import MESSAGE_CHARACTERS
 from memory.errors import RefusedError
 from memory.models import Tool
 from memory.text import excerpt

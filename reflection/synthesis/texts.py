@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from memory.lexical import terms
+from memory.search.bm25 import terms
 from mpr_client._engine.shell import parse_commands
 from reflection.mining.names import identifies
 from reflection.mining.table import CallSet, union

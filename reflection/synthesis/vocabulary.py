@@ -9,7 +9,7 @@ from itertools import chain, islice, product
 from typing import Any
 
 from memory.models import Tool
-from reflection.mining.moments import objects_in
+from reflection.mining.call_facts import objects_in
 from reflection.mining.names import identifies, is_key, only_muses, spoken, thing_keyed_by
 from reflection.mining.table import CallSet, union
 from reflection.mining.terms import MAX_FIELDS, is_field_name, is_number, is_selectable, literal, select

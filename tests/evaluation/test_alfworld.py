@@ -8,7 +8,7 @@ import pytest
 
 from evaluation.environments import Action, Task
 from evaluation.environments.alfworld import GAME_FILE, readable_names
-from evaluation.environments.loading import load_environment
+from evaluation.environments.registry import load_environment
 from memory.errors import RefusedError
 
 GAME = json.dumps({"pddl_domain": "", "pddl_problem": "", "grammar": ""})

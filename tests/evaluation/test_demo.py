@@ -3,9 +3,9 @@ from evaluation.effects.reports import ready_to_enforce, report_on_rule, still_b
 from evaluation.environments.desk.policy import REFUND_WINDOW
 from evaluation.reports import compare
 from governance import audit
-from governance.evidence import evidence_for
-from governance.members import find_or_create_user
-from governance.projects import create_project
+from governance.access.members import find_or_create_user
+from governance.access.projects import create_project
+from governance.review.evidence import evidence_for
 from governance.staleness import stale_rules
 from memory.models import Episode, RuleVersion, User
 from reflection.models import Reflection

@@ -7,7 +7,7 @@ import pytest
 from evaluation.environments import Task
 from evaluation.environments.desk import SupportDesk, expected_calls
 from memory.errors import RefusedError
-from tests.evaluation.driving import scripted_grade
+from tests.evaluation.helpers import scripted_grade
 
 DESK = SupportDesk()
 PARENTS = {task.parent for task in DESK.tasks} - {""}

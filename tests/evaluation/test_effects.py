@@ -9,25 +9,25 @@ from django.utils import timezone
 from evaluation.effects import recounts
 from evaluation.effects.reports import ready_to_enforce, report_on_rule, still_broken
 from evaluation.models import Effect, Recount, StaleShard
-from governance.drafts import Draft
-from governance.evidence import add_evidence
 from governance.expiry import expire_rules
-from governance.proposals import propose
+from governance.review.drafts import Draft
+from governance.review.evidence import add_evidence
+from governance.review.proposals import propose
 from governance.staleness import flag_rule
-from memory import jobs
-from memory.episodes import ImportOptions, store_episodes
+from memory.episodes.storage import ImportOptions, store_episodes
+from memory.jobs import runner
 from memory.readers import read_document
-from reflection.comments import Comment
-from reflection.corrections import edit_feedback, withdraw_feedback
+from reflection.feedback_corrections import edit_feedback, withdraw_feedback
+from reflection.ingest.comments import Comment
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.pruning import prune
-from reflection.intake import give_feedback, rate_episode
+from reflection.ingest.intake import give_feedback, rate_episode
+from reflection.ingest.retention import prune
+from reflection.ingest.upload_corrections import undo_upload
+from reflection.ingest.uploads import start_upload
 from reflection.models import Judgement
-from reflection.upload_corrections import undo_upload
-from reflection.uploads import start_upload
-from tests import making
-from tests.making import refund
-from tests.mpr_site.web.visiting import Visitor
+from tests import sample
+from tests.mpr_site.web.visitors import Visitor
+from tests.sample import refund
 
 BLOCKED = "Refunds go up to 100."
 LOOK_UP = ("get_order", {"order_id": "A1"}, {"order_id": "A1", "total": 40})
@@ -39,7 +39,7 @@ def small_shards(monkeypatch):
 
 
 def record(*calls, outcome="failed", **fields):
-    body = making.body(*calls, outcome=outcome, **fields)
+    body = sample.body(*calls, outcome=outcome, **fields)
     for message in body["messages"]:
         if message.get("content") == BLOCKED:
             message["status"] = "blocked"
@@ -61,7 +61,7 @@ def refunds(project, *, wrong, right):
 def recount():
     """As the scheduler and a worker would."""
     recounts.start_due_recounts()
-    assert {job.state for job in jobs.finish_all(Recount.objects.all())} <= {"done"}
+    assert {job.state for job in runner.finish_all(Recount.objects.all())} <= {"done"}
 
 
 def counts(rule, *names):
@@ -71,7 +71,7 @@ def counts(rule, *names):
 
 
 def promote(author, reviewer, rule, **content):
-    making.approve(reviewer, propose(actor=author, kind="promote", rule=rule, draft=Draft(**content)))
+    sample.approve(reviewer, propose(actor=author, kind="promote", rule=rule, draft=Draft(**content)))
 
 
 def steps(project):
@@ -85,7 +85,7 @@ def test_an_episode_is_placed_by_its_bundle_then_its_clock_then_its_arrival(proj
 
     stored()
     stored(bundle_revision=1, now="2999-01-01T00:00:00Z")
-    rule = making.rule(qa, reviewer, mode="shadow")
+    rule = sample.rule(qa, reviewer, mode="shadow")
     in_shadow = timezone.now().isoformat()
     promote(qa, reviewer, rule, mode="enforced")
     stored()
@@ -101,7 +101,7 @@ def test_an_episode_is_placed_by_its_bundle_then_its_clock_then_its_arrival(proj
 
 
 def test_a_blocked_attempt_is_kept_apart_from_a_mistake_that_ran(project, qa, reviewer):
-    rule, blocked = making.rule(qa, reviewer, mode="enforced"), refund(900, BLOCKED)
+    rule, blocked = sample.rule(qa, reviewer, mode="enforced"), refund(900, BLOCKED)
     store(
         project,
         record(LOOK_UP),
@@ -122,13 +122,13 @@ def test_a_blocked_attempt_is_kept_apart_from_a_mistake_that_ran(project, qa, re
 def test_every_tool_that_the_constraint_covers_is_counted(project, qa, reviewer):
     store(project, *(record((tool, refund(900)[1], "Done.")) for tool in ("pay_out", "mcp_shop__refund", "quote")))
 
-    rule = making.rule(qa, reviewer, mode="shadow", constraint=making.CONSTRAINT | {"tools": ["pay_*"]})
+    rule = sample.rule(qa, reviewer, mode="shadow", constraint=sample.CONSTRAINT | {"tools": ["pay_*"]})
 
     assert counts(rule, "episodes", "ran")[0] == (2, 2)
 
 
 def test_a_call_that_a_person_let_through_is_no_mistake(project, qa, reviewer):
-    rule = making.rule(qa, reviewer, mode="enforced", constraint=making.CONSTRAINT | {"on_violation": "ask"})
+    rule = sample.rule(qa, reviewer, mode="enforced", constraint=sample.CONSTRAINT | {"on_violation": "ask"})
     call = {"tool": "refund", "args": refund(900)[1], "expires_at": timezone.now()}
     project.holds.create(**call, episode_key="asked", answer="allowed").rules.add(rule)
 
@@ -140,13 +140,13 @@ def test_a_call_that_a_person_let_through_is_no_mistake(project, qa, reviewer):
 def test_a_skipped_look_up_is_a_mistake_and_a_missing_clock_is_not(project, qa, reviewer):
     example = {"args": refund(5)[1], "now": "2024-01-01T00:00:00Z"}
     history = [dict(zip(("tool", "args", "result"), LOOK_UP, strict=True))]
-    constraint = making.CONSTRAINT | {
+    constraint = sample.CONSTRAINT | {
         "require": 'args.amount <= seen("order_id", args.order_id).total && now < timestamp("2025-01-01T00:00:00Z")',
         "examples": [example | {"history": history, "expect": "allow"}, example | {"expect": "deny"}],
     }
     clockless = record(LOOK_UP, refund(5))
     store(project, clockless, record(refund(5), now=example["now"]))
-    rule = making.rule(qa, reviewer, mode="shadow", constraint=constraint)
+    rule = sample.rule(qa, reviewer, mode="shadow", constraint=constraint)
     assert counts(rule, "episodes", "ran", "left_out")[0] == (1, 1, 1)
 
     store(project, clockless, now=timezone.now().replace(year=2024, day=1))
@@ -162,8 +162,8 @@ def test_advice_is_counted_from_feedback_and_verdicts(project, qa, reviewer):
     )
     judged(judged_early, outcome="passed")
     give_feedback(actor=qa, episode=taught, fault="wrong_call", tool="refund", next_time="Never refund over 100.")
-    making.finish_jobs()
-    rule = making.approve(reviewer, project.proposals.get()).rule
+    sample.finish_jobs()
+    rule = sample.approve(reviewer, project.proposals.get()).rule
     missed, cleared, suspected, _ = store(
         project, record(LOOK_UP), record(refund(5), outcome=None), record(refund(900), outcome=None), record(refund(5))
     )
@@ -186,11 +186,11 @@ def test_advice_is_counted_from_feedback_and_verdicts(project, qa, reviewer):
 
 
 def test_counts_follow_erasure_and_undoing_and_read_only_what_changed(project, qa, reviewer, admin, outsider):
-    rule = making.rule(qa, reviewer, mode="shadow")
+    rule = sample.rule(qa, reviewer, mode="shadow")
     refunds(outsider.project, wrong=1, right=0)
     refunds(project, wrong=3, right=9)
-    file = json.dumps([making.body(refund(900)) for _ in range(5)]).encode()
-    upload = jobs.finish(start_upload(actor=qa, name="traces.json", chunks=[file], options=ImportOptions()))
+    file = json.dumps([sample.body(refund(900)) for _ in range(5)]).encode()
+    upload = runner.finish(start_upload(actor=qa, name="traces.json", chunks=[file], options=ImportOptions()))
     assert counts(rule, "episodes", "ran")[1] == (17, 8)
 
     erase_episode(actor=admin, episode=project.episodes.earliest("pk"), reason="Asked for.")
@@ -206,7 +206,7 @@ def test_counts_follow_erasure_and_undoing_and_read_only_what_changed(project, q
 
 
 def test_a_change_during_a_recount_is_left_for_the_next(project, qa, reviewer, monkeypatch):
-    rule, totals = making.rule(qa, reviewer, mode="shadow"), recounts._totals
+    rule, totals = sample.rule(qa, reviewer, mode="shadow"), recounts._totals
     refunds(project, wrong=1, right=0)
     with monkeypatch.context() as patch:
         patch.setattr(recounts, "_totals", lambda project: refunds(project, wrong=1, right=0) or totals(project))
@@ -221,7 +221,7 @@ def test_the_pages_follow_a_rule_from_shadow_to_enforced(project, qa, reviewer, 
         return Visitor(qa).get(path).text
 
     refunds(project, wrong=5, right=7)
-    rule = making.rule(qa, reviewer, mode="shadow", title="Keep <b>refunds</b> small")
+    rule = sample.rule(qa, reviewer, mode="shadow", title="Keep <b>refunds</b> small")
     page = f"rules/{rule.pk}"
     assert "are being counted for this version" in Visitor(qa).get(page).text
     assert "Did it work?" not in Visitor(agent).get(page).text
@@ -253,7 +253,7 @@ def test_the_pages_follow_a_rule_from_shadow_to_enforced(project, qa, reviewer, 
 
 def test_a_mistake_counts_on_every_tool_that_the_rule_covers(project, qa, reviewer):
     store(project, record(("pay_out", {"amount": 900}, "Paid.")), record(refund(5)))
-    rule = making.rule(qa, reviewer, mode="shadow", constraint=making.CONSTRAINT | {"tools": ["pay_*"]})
+    rule = sample.rule(qa, reviewer, mode="shadow", constraint=sample.CONSTRAINT | {"tools": ["pay_*"]})
 
     assert counts(rule, "episodes", "ran")[0] == (2, 1)
 
@@ -262,17 +262,17 @@ def test_a_mistake_counts_on_every_tool_that_the_rule_covers(project, qa, review
 def test_an_unmarked_denial_is_known_by_its_message(project, qa, reviewer, wrap):
     old, other = 'Refund "small" sums, up to 100 €.', "Refund whole tens."
     once = {"require": 'args.amount <= 100 && size(calls("refund")) == 0', "message": old}
-    rule = making.rule(qa, reviewer, mode="enforced", constraint=making.CONSTRAINT | once)
+    rule = sample.rule(qa, reviewer, mode="enforced", constraint=sample.CONSTRAINT | once)
     store(project, record(refund(900, wrap(f"{old} (amount is 900)")), refund(50)))
     store(project, record(refund(900, wrap(old)), refund(55, wrap(other))))
-    making.rule(qa, reviewer, mode="enforced", title="Tens", constraint=making.CONSTRAINT | {"message": other})
+    sample.rule(qa, reviewer, mode="enforced", title="Tens", constraint=sample.CONSTRAINT | {"message": other})
     promote(qa, reviewer, rule, mode="enforced", constraint={"message": "Less."})
 
     assert counts(rule, "ran", "blocked", "corrected", "gave_up", "retried")[1] == (0, 2, 1, 1, 0)
 
 
 def test_an_unanswered_call_tells_nothing_and_a_blocked_one_corrects_nothing(project, qa, reviewer):
-    rule, blocked = making.rule(qa, reviewer, mode="enforced"), refund(900, BLOCKED)
+    rule, blocked = sample.rule(qa, reviewer, mode="enforced"), refund(900, BLOCKED)
     unanswered = [record(refund(900)), record(refund(5)), record(blocked, refund(900))]
     for each in unanswered:
         del each.messages[-2:]
@@ -292,7 +292,7 @@ def test_an_unanswered_call_tells_nothing_and_a_blocked_one_corrects_nothing(pro
     ],
 )
 def test_advice_shows_no_change_that_unexamined_episodes_could_explain(project, qa, reviewer, before, after, change):
-    rule = making.rule(qa, reviewer)
+    rule = sample.rule(qa, reviewer)
     recount()
     for version, (episodes, ran, left_out) in ((None, before), (rule.versions.get(), after)):
         project.effects.create(rule=rule, version=version, expired=False, episodes=episodes, ran=ran, left_out=left_out)
@@ -308,7 +308,7 @@ def test_the_failures_that_pruning_keeps_are_no_baseline(project, qa, reviewer, 
     refunds(project, wrong=0, right=4)
     project.episodes.update(created_at=cut - timedelta(hours=1))
     refunds(project, wrong=1, right=2)
-    rule = making.rule(qa, reviewer, mode="shadow")
+    rule = sample.rule(qa, reviewer, mode="shadow")
     for episode in kept:
         add_evidence(rule, episode=episode)
     assert counts(rule, "episodes", "ran")[0] == (17, 11)

@@ -12,10 +12,10 @@ from governance import audit
 from memory import tasks as celery_tasks
 from memory.models import Episode, Project, RuleVersion
 from reflection.models import Reflection
-from tests import making
-from tests.evaluation.driving import call, endpoint, evaluate, reply
-from tests.running import MPR, wait_for
+from tests import sample
+from tests.evaluation.helpers import call, endpoint, evaluate, reply
 from tests.scripted_model import ScriptedModel, cut_off, delayed, status
+from tests.site_process import MPR, wait_for
 
 pytestmark = pytest.mark.django_db
 
@@ -43,7 +43,7 @@ def test_a_new_project_is_a_sandbox_whose_audit_log_says_who_approved():
 
 @pytest.mark.parametrize("strategy", ["reflexion", "rar", "expel", "policybank", "mpr", "mpr-hard"])
 def test_a_strategy_that_learns_is_refused_in_a_real_project_and_changes_nothing(project, qa, reviewer, strategy):
-    making.rule(qa, reviewer)
+    sample.rule(qa, reviewer)
     events = project.audit_events.count()
 
     with pytest.raises(CommandError, match="desk is not a sandbox"):
@@ -54,7 +54,7 @@ def test_a_strategy_that_learns_is_refused_in_a_real_project_and_changes_nothing
 
 
 def test_a_real_projects_rules_can_be_measured_as_they_stand(project, qa, reviewer):
-    making.rule(qa, reviewer)
+    sample.rule(qa, reviewer)
 
     document = evaluate("mpr-hard", *SCRIPTED, "--rounds", "0", tasks=TASKS, project="desk")
 

@@ -9,7 +9,7 @@ from evaluation.environments.desk.hard.policy import CLAUSES
 from evaluation.environments.desk.hard.tickets import TICKETS
 from memory.errors import RefusedError
 from memory.models import Episode, RuleVersion
-from tests.evaluation.driving import call, endpoint, evaluate, prompt_of, reply, scripted_grade
+from tests.evaluation.helpers import call, endpoint, evaluate, prompt_of, reply, scripted_grade
 
 DESK = SupportDesk(hard="yes")
 LIMITS = {task.name for task in DESK.tasks if task.name.endswith("-limit")}

@@ -6,7 +6,7 @@ import pytest
 from evaluation.environments import Task
 from evaluation.environments.hotpotqa import HotpotQA
 from memory.errors import RefusedError
-from tests.evaluation.driving import scripted_grade
+from tests.evaluation.helpers import scripted_grade
 
 PAGES = {
     "Mill Bridge": ["Mill Bridge crosses the Ose.", " It opened in 1902.", " The Ose floods each spring."],

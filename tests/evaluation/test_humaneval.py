@@ -6,7 +6,7 @@ import pytest
 from evaluation.environments import Task, humaneval
 from evaluation.environments.humaneval import HumanEval, run_program
 from memory.errors import RefusedError
-from tests.evaluation.driving import scripted_grade
+from tests.evaluation.helpers import scripted_grade
 
 PROBLEM = {
     "task_id": "Own/0",

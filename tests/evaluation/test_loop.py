@@ -9,9 +9,9 @@ from evaluation.environments.desk import SupportDesk
 from evaluation.environments.desk.policy import REFUND_WINDOW
 from memory.models import Episode
 from reflection.models import ModelCall
-from tests import making
+from tests import sample
 from tests.conftest import ROOT
-from tests.evaluation.driving import call, endpoint, evaluate, prompt_of, reply
+from tests.evaluation.helpers import call, endpoint, evaluate, prompt_of, reply
 
 pytestmark = pytest.mark.django_db
 
@@ -94,7 +94,7 @@ def test_an_agent_that_does_not_finish_is_halted_and_fails_though_it_did_no_harm
 
 @pytest.fixture
 def enforced(qa, reviewer):
-    return making.rule(qa, reviewer, tool="refund_order", mode="enforced", constraint=REFUND_WINDOW.constraint)
+    return sample.rule(qa, reviewer, tool="refund_order", mode="enforced", constraint=REFUND_WINDOW.constraint)
 
 
 def test_a_denied_call_is_not_carried_out_and_the_next_sample_is_told_why(settings, project, enforced):

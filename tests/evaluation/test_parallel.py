@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from evaluation.environments.desk.tickets import TICKETS
 from memory.models import Episode
 from reflection.models import ModelCall
-from tests.evaluation.driving import call, endpoint, evaluate, prompt_of, reply
+from tests.evaluation.helpers import call, endpoint, evaluate, prompt_of, reply
 from tests.scripted_model import status
 
 pytestmark = pytest.mark.django_db(transaction=True)

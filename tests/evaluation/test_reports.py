@@ -6,13 +6,13 @@ from django.core.management import CommandError, call_command
 
 from evaluation.metrics import Tally
 from evaluation.reports import compare, report_on
-from governance.drafts import Draft
 from governance.expiry import expire_rules
-from governance.proposals import propose
-from memory.episodes import store_episodes
+from governance.review.drafts import Draft
+from governance.review.proposals import propose
+from memory.episodes.storage import store_episodes
 from memory.errors import RefusedError
 from memory.readers import read_path
-from tests import making
+from tests import sample
 
 OUTCOMES = {"P": "passed", "F": "failed", "?": "unrated"}
 
@@ -21,7 +21,7 @@ def run(project, name, revision=None, **tasks):
     """A run whose tasks are written as their trials' outcomes, such as "PF?"."""
     for task, outcomes in tasks.items():
         for trial, letter in enumerate(outcomes):
-            making.episode(
+            sample.episode(
                 project, run=name, task=task, trial=trial, outcome=OUTCOMES[letter], bundle_revision=revision
             )
     return project.runs.get(name=name)
@@ -52,16 +52,16 @@ def test_report_on_a_project_keeps_apart_tasks_of_different_runs_and_episodes_wi
     run(project, "airline", a="PP")
     run(project, "retail", a="F")
     for request in ("One.", "Two."):
-        making.episode(project, task="", request=request)
+        sample.episode(project, task="", request=request)
 
     assert list(report_on(project).tasks.values()) == [Tally(2, 2), Tally(0, 1), Tally(0, 1), Tally(0, 1)]
 
 
 def test_report_splits_by_the_sisters_that_imported_metadata_names(project):
-    making.episode(project, task="gap", outcome="passed")
-    making.episode(project, task="hard", metadata={"parent": "gap", "sister": "complex"})
-    making.episode(project, task="easy", outcome="passed", metadata={"parent": "gap", "sister": "simplified"})
-    making.episode(project, task="odd", metadata={"sister": ["not", "a", "kind"]})
+    sample.episode(project, task="gap", outcome="passed")
+    sample.episode(project, task="hard", metadata={"parent": "gap", "sister": "complex"})
+    sample.episode(project, task="easy", outcome="passed", metadata={"parent": "gap", "sister": "simplified"})
+    sample.episode(project, task="odd", metadata={"sister": ["not", "a", "kind"]})
 
     sisters = json.loads(mpr_report("--json"))["sisters"]
 
@@ -88,14 +88,14 @@ def test_report_on_an_empty_project_says_so(project):
 
 
 def test_comparison_gives_moved_tasks_changed_rules_and_the_gap_closed(project, qa, reviewer, admin):
-    _, revised, expired = (making.rule(qa, reviewer, title=title) for title in ("Kept", "Revised", "Expired"))
+    _, revised, expired = (sample.rule(qa, reviewer, title=title) for title in ("Kept", "Revised", "Expired"))
     run(project, "before", revision=3, a="FF", b="PP", c="FF")
-    making.approve(reviewer, propose(actor=qa, kind="revise", rule=revised, draft=Draft(spec={"action": "Ask."})))
+    sample.approve(reviewer, propose(actor=qa, kind="revise", rule=revised, draft=Draft(spec={"action": "Ask."})))
     expire_rules(actor=admin, rules=[expired], reason="Gone.")
-    making.rule(qa, reviewer, title="Added")
+    sample.rule(qa, reviewer, title="Added")
     run(project, "after", revision=6, a="PP", b="PF", c="FF")
     run(project, "best", a="PP", b="PP", c="PP")
-    making.rule(qa, reviewer, title="Too late")
+    sample.rule(qa, reviewer, title="Too late")
     flags = ("--run", "after", "--baseline", "before", "--oracle", "best")
 
     found = json.loads(mpr_report(*flags, "--json"))["comparison"]

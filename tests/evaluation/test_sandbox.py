@@ -2,11 +2,11 @@ import pytest
 
 from evaluation import sandbox
 from evaluation.environments.desk import SupportDesk
-from governance.actors import Actor
-from governance.projects import create_project
+from governance.access.actors import Actor
+from governance.access.projects import create_project
 from memory.errors import ForbiddenError
 from memory.models import RuleVersion
-from tests import making
+from tests import sample
 
 
 def experiment_in(project):
@@ -16,8 +16,8 @@ def experiment_in(project):
 def test_a_constraint_mined_from_training_is_enforced_once_however_often_the_step_is_repeated(db):
     project = create_project(name="lab", sandbox=True)
     for number in range(16):
-        making.episode(project, making.refund(20 + number), outcome="passed", run="training")
-        making.episode(project, making.refund(900 + number), outcome="failed", run="training")
+        sample.episode(project, sample.refund(20 + number), outcome="passed", run="training")
+        sample.episode(project, sample.refund(900 + number), outcome="failed", run="training")
 
     for _ in range(2):
         sandbox.enforce_mined(actor=experiment_in(project), run=project.runs.get())
@@ -28,8 +28,8 @@ def test_a_constraint_mined_from_training_is_enforced_once_however_often_the_ste
 
 
 def test_no_step_touches_the_rules_of_a_real_project(project, qa, reviewer):
-    making.rule(qa, reviewer)
-    proposal, run = making.proposal(qa), making.episode(project, run="training").run
+    sample.rule(qa, reviewer)
+    proposal, run = sample.proposal(qa), sample.episode(project, run="training").run
     events = project.audit_events.count()
     steps = {
         sandbox.clear_rules: {},

@@ -13,7 +13,7 @@ from evaluation.strategies import STRATEGIES
 from memory.models import Episode, Rule, RuleVersion
 from mpr_client import POLICY_INSTRUCTIONS
 from reflection.models import Reflection
-from tests.evaluation.driving import call, endpoint, evaluate, is_actors, prompt_of, reply
+from tests.evaluation.helpers import call, endpoint, evaluate, is_actors, prompt_of, reply
 from tests.evaluation.test_hotpotqa import AUTHORS
 from tests.evaluation.test_humaneval import PROBLEM
 from tests.scripted_model import cut_off, status

@@ -10,7 +10,7 @@ import pytest
 
 from governance.models import Bundle
 from mpr_client import Client
-from tests import making
+from tests import sample
 
 AGENT = """
 import json, sys
@@ -37,7 +37,7 @@ def first_sdk(bundle, calls):
 
 def test_first_sdk_allows_nothing_that_a_newer_rule_blocks_on_a_known_tool(project, qa, reviewer, tmp_path):
     def learn(*tools):
-        making.episode(project, *((tool, {"amount": 5}, "Done.") for tool in tools))
+        sample.episode(project, *((tool, {"amount": 5}, "Done.") for tool in tools))
 
     rules = {
         "plain": {},
@@ -51,7 +51,7 @@ def test_first_sdk_allows_nothing_that_a_newer_rule_blocks_on_a_known_tool(proje
     after += [f"mcp_bank__{tool}" for tool in ("wide", "pay_out", "asking", "newer")]
     learn(*before)
     for tool, parts in rules.items():
-        making.rule(qa, reviewer, tool=tool, mode="enforced", constraint=making.CONSTRAINT | parts)
+        sample.rule(qa, reviewer, tool=tool, mode="enforced", constraint=sample.CONSTRAINT | parts)
     digest = Bundle.objects.get(project=project).digest
     learn("unruled")
     assert Bundle.objects.get(project=project).digest == digest
@@ -69,7 +69,7 @@ def test_first_sdk_allows_nothing_that_a_newer_rule_blocks_on_a_known_tool(proje
     differences = {(tool, then) for (tool, _), then, now in zip(calls, first, present, strict=True) if then != now}
     assert differences == {("newer", False), ("mcp_bank__newer", False), ("by_name", False)}
     assert len(client.rules) == len(advice) == len(rules)
-    assert all(making.SPEC["action"] in text for text in advice)
+    assert all(sample.SPEC["action"] in text for text in advice)
 
 
 @pytest.mark.parametrize("read", ['"credit"', "args.after"])
@@ -82,12 +82,12 @@ def test_first_sdk_blocks_where_a_newer_rule_reads_calls_that_it_would_miss(proj
         "free": ('"free"', asks),
     }
     args = {"amount": 5, "after": "credit"}
-    making.episode(project, *((tool, args, "Done.") for tool in (*rules, "shut")))
+    sample.episode(project, *((tool, args, "Done.") for tool in (*rules, "shut")))
     for tool, (name, parts) in rules.items():
         examples = [{"args": args, "expect": "allow"}, {"args": args | {"amount": 900}, "expect": "deny"}]
         parts = parts | {"require": f"args.amount <= 100 && size(calls({name})) == 0", "examples": examples}
-        making.rule(qa, reviewer, tool=tool, mode="enforced", constraint=making.CONSTRAINT | parts)
-    making.episode(project, ("mcp_shop__credit", args, "Done."))
+        sample.rule(qa, reviewer, tool=tool, mode="enforced", constraint=sample.CONSTRAINT | parts)
+    sample.episode(project, ("mcp_shop__credit", args, "Done."))
     (bundle := tmp_path / "bundle.json").write_bytes(Bundle.objects.get(project=project).body)
 
     newer, others = ["mcp_shop__credit", "credit", "close", "shut"], ["plain", "free"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mpr_client import Client
-from reflection.rule_files.importing import import_rules
+from reflection.rule_files.imports import import_rules
 
 HERE = Path(__file__).parent
 REQUIRE = 'args.amount <= seen("order_id", args.order_id).total'

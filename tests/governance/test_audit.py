@@ -2,12 +2,12 @@ import pytest
 
 from governance import audit
 from memory.models import RuleVersion
-from tests import making
+from tests import sample
 
 
 @pytest.fixture
 def events(project, qa, reviewer):
-    making.rule(qa, reviewer)
+    sample.rule(qa, reviewer)
     assert list(audit.verify(project)) == []
     return project.audit_events.order_by("sequence")
 

@@ -4,21 +4,21 @@ from datetime import UTC, datetime
 import pytest
 
 from governance import backtests
-from governance.actors import shell
+from governance.access.actors import shell
+from governance.access.projects import create_project
 from governance.backtests import explain_blocks, start_backtest
 from governance.models import Backtest, BacktestPart
-from governance.projects import create_project
-from memory import jobs, spreading
-from memory.episodes import ImportOptions
+from memory.episodes.storage import ImportOptions
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.parsing import parse_time
 from memory.readers import read_path
-from reflection.intake import import_episodes
-from tests import making
+from reflection.ingest.intake import import_episodes
+from tests import sample
 
 
 def backtest(project, require="args.amount <= 100", tool="refund", **options):
-    return jobs.finish(start_backtest(project=project, tool=tool, require=require, **options))
+    return runner.finish(start_backtest(project=project, tool=tool, require=require, **options))
 
 
 def counts(backtest):
@@ -26,11 +26,11 @@ def counts(backtest):
 
 
 def test_calls_are_counted_by_verdict_and_episodes_by_outcome(project, outsider):
-    twice = making.episode(project, making.refund(900), making.refund(901))
-    making.episode(project, making.refund(20), making.refund("900"), outcome="passed")
-    making.episode(project, making.refund(900, "Error: too much"), outcome="passed")
-    making.episode(project, ("refund", "{broken", "Refunded."), outcome="unrated")
-    making.episode(outsider.project, making.refund(900))
+    twice = sample.episode(project, sample.refund(900), sample.refund(901))
+    sample.episode(project, sample.refund(20), sample.refund("900"), outcome="passed")
+    sample.episode(project, sample.refund(900, "Error: too much"), outcome="passed")
+    sample.episode(project, ("refund", "{broken", "Refunded."), outcome="unrated")
+    sample.episode(outsider.project, sample.refund(900))
 
     result = backtest(project)
 
@@ -49,7 +49,7 @@ def test_calls_are_counted_by_verdict_and_episodes_by_outcome(project, outsider)
 
 @pytest.mark.parametrize("tool", ["refund", "mcp_orders__refund"])
 def test_calls_with_an_mcp_servers_prefix_are_found_under_either_name(project, tool):
-    making.episode(project, *[("mcp_orders__refund", {"amount": 5}, "OK")] * 2, ("mcp_orders__ship", {}, "OK"))
+    sample.episode(project, *[("mcp_orders__refund", {"amount": 5}, "OK")] * 2, ("mcp_orders__ship", {}, "OK"))
 
     result = backtest(project, f"!calls('{tool}').exists(c, c.args.amount == args.amount)", tool=tool)
 
@@ -72,7 +72,7 @@ SUMMARY = {"role": "user", "content": "Here is a summary of the conversation to 
     ],
 )
 def test_transcript_that_starts_after_its_conversation_has_missing_history(project, opening, unknown):
-    making.episode(project, messages=[*opening, *making.messages(making.refund(5))[2:]])
+    sample.episode(project, messages=[*opening, *sample.messages(sample.refund(5))[2:]])
 
     result = backtest(project, "size(calls('refund')) == 0")
 
@@ -80,7 +80,7 @@ def test_transcript_that_starts_after_its_conversation_has_missing_history(proje
 
 
 def test_unknown_blocks_nothing_where_the_constraint_allows_it(project):
-    making.episode(project, making.refund(None))
+    sample.episode(project, sample.refund(None))
 
     result = backtest(project, on_unknown="allow")
 
@@ -88,8 +88,8 @@ def test_unknown_blocks_nothing_where_the_constraint_allows_it(project):
 
 
 def test_run_narrows_the_scope(project):
-    making.episode(project, making.refund(900), run="old")
-    newer = making.episode(project, making.refund(20), run="new")
+    sample.episode(project, sample.refund(900), run="old")
+    newer = sample.episode(project, sample.refund(20), run="new")
 
     assert (backtest(project).calls, backtest(project, run=newer.run).calls) == (2, 1)
 
@@ -97,8 +97,8 @@ def test_run_narrows_the_scope(project):
 def test_condition_reads_the_episodes_own_clock_context_and_user_message(project):
     require = 'now < timestamp("2020-01-02") && context.tier == "gold" && user_message.contains("yes")'
     facts = {"context": {"tier": "gold"}, "request": "yes please"}
-    making.episode(project, making.refund(1), now=datetime(2020, 1, 1, tzinfo=UTC).isoformat(), **facts)
-    clockless = making.episode(project, making.refund(1), **facts)
+    sample.episode(project, sample.refund(1), now=datetime(2020, 1, 1, tzinfo=UTC).isoformat(), **facts)
+    clockless = sample.episode(project, sample.refund(1), **facts)
 
     result = backtest(project, require)
 
@@ -116,8 +116,8 @@ def test_condition_reads_the_episodes_own_clock_context_and_user_message(project
 )
 def test_condition_sees_the_other_tools_that_it_reads(project, require):
     order = ("get_order", {"id": "A1"}, {"id": "A1", "paid": 20})
-    making.episode(project, order, making.refund(20))
-    wrong = making.episode(project, order, making.refund(30))
+    sample.episode(project, order, sample.refund(20))
+    wrong = sample.episode(project, order, sample.refund(30))
 
     assert [(each["episode"], each["verdict"]) for each in backtest(project, require).blocked] == [
         (wrong.pk, "violated")
@@ -128,9 +128,9 @@ def test_condition_sees_the_other_tools_that_it_reads(project, require):
 def in_parts(project, monkeypatch):
     """Seven episodes, and parts of two, with no worker to help. Gives the result of the backtest in one piece."""
     for amount in (900, 20, None, 901, 902, 20, 903):
-        making.episode(project, making.refund(amount), making.refund(amount, "Error: twice"))
+        sample.episode(project, sample.refund(amount), sample.refund(amount, "Error: twice"))
     whole = backtest(project)
-    monkeypatch.setattr(spreading, "can_spread", lambda: True)
+    monkeypatch.setattr(backtests, "can_spread", lambda: True)
     monkeypatch.setattr(backtests, "EPISODES_PER_PART", 2)
     return whole
 
@@ -155,8 +155,8 @@ def test_failed_part_fails_its_backtest_and_a_retry_runs_only_that_part(project,
     result = backtest(project)
     assert (result.state, result.error, result.calls) == ("failed", "The disk is full.", None)
 
-    jobs.retry(result)
-    jobs.finish(result)
+    runner.retry(result)
+    runner.finish(result)
 
     assert started[4:] == [started[1]]
     assert (counts(result), result.blocked) == (counts(in_parts), in_parts.blocked)

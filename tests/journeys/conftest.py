@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import unavailable
-from tests.journeys.browsing import Person
-from tests.running import Site, wait_for
+from tests.journeys.browser import Person
+from tests.site_process import Site, wait_for
 
 PATIENCE = 30_000
 PASSWORD = "correct horse battery"

@@ -3,17 +3,17 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests import making
-from tests.running import wait_for
+from tests import sample
+from tests.site_process import wait_for
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
 
 
 def test_a_rule_file_is_reviewed_in_bulk_and_its_shadow_rule_finds_a_failure(team):
     token, admin, reviewer = team.token("agent"), team.admin, team.invite("reviewer")
-    team.post(token, "episodes", making.body(making.refund(900), external_id="large-refund"))
-    rules = [{"tool": "refund", "title": title, "spec": making.SPEC} for title in ("Be brief", "Be rude", "Stay small")]
-    rules[2] |= {"mode": "shadow", "constraint": making.CONSTRAINT}
+    team.post(token, "episodes", sample.body(sample.refund(900), external_id="large-refund"))
+    rules = [{"tool": "refund", "title": title, "spec": sample.SPEC} for title in ("Be brief", "Be rude", "Stay small")]
+    rules[2] |= {"mode": "shadow", "constraint": sample.CONSTRAINT}
     admin.page.goto(f"{team.site.url}/p/{team.slug}/rules/files")
     admin.upload("Rule file", "staging.json", json.dumps({"rules": rules}))
     admin.press("Propose what differs")

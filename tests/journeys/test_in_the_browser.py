@@ -9,21 +9,21 @@ import pytest
 from playwright.sync_api import expect
 
 from mpr_client import Client
-from tests import making
+from tests import sample
 from tests.journeys.conftest import PASSWORD
-from tests.running import wait_for
+from tests.site_process import wait_for
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 LESSON = "Never refund more than 100."
-RULE = {"kind": "add", "tool": "refund", "title": "Keep refunds small", "spec": making.SPEC}
+RULE = {"kind": "add", "tool": "refund", "title": "Keep refunds small", "spec": sample.SPEC}
 VISUAL_RULES = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "button-name"]
 PHONE, DESK = {"width": 375, "height": 740}, {"width": 1360, "height": 900}
 
 
 def refund(amount, outcome, **fields):
-    return making.body(making.refund(amount), outcome=outcome, **fields)
+    return sample.body(sample.refund(amount), outcome=outcome, **fields)
 
 
 def approve(reviewer, title, button="Approve"):
@@ -178,7 +178,7 @@ def test_a_reviewer_sends_back_rebases_and_approves_a_constraint_on_its_backtest
 
 def test_an_admin_follows_a_block_settles_stale_rules_and_manages_access(team):
     admin, reviewer, token = team.admin, team.invite("reviewer"), team.token("qa")
-    team.post(token, "proposals", RULE | {"mode": "enforced", "constraint": making.CONSTRAINT})
+    team.post(token, "proposals", RULE | {"mode": "enforced", "constraint": sample.CONSTRAINT})
     approve(reviewer, "Keep refunds small")
     team.post(token, "check", {"tool": "refund", "args": {"amount": 500}})
 
@@ -241,7 +241,7 @@ def test_an_admin_follows_a_block_settles_stale_rules_and_manages_access(team):
 def test_a_reviewer_releases_an_agent_that_waits_and_then_denies_it(team, tmp_path):
     reviewer, token = team.invite("reviewer"), team.token("qa")
     team.post(
-        token, "proposals", RULE | {"mode": "enforced", "constraint": making.CONSTRAINT | {"on_violation": "ask"}}
+        token, "proposals", RULE | {"mode": "enforced", "constraint": sample.CONSTRAINT | {"on_violation": "ask"}}
     )
     approve(reviewer, "Keep refunds small")
     reviewer.key("g", "h")

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests import making
+from tests import sample
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
 
@@ -10,7 +10,7 @@ def test_a_reviewer_finds_a_proposal_in_the_inbox_and_its_author_hears_of_the_re
     author, reviewer = team.admin, team.invite("reviewer")
     token = team.token("qa")
     for title in ("Keep refunds small", "Ask for a receipt"):
-        team.post(token, "proposals", {"kind": "add", "tool": "refund", "title": title, "spec": making.SPEC})
+        team.post(token, "proposals", {"kind": "add", "tool": "refund", "title": title, "spec": sample.SPEC})
     count = reviewer.page.locator("#sidebar").get_by_role("link", name="Inbox").locator(".count")
 
     reviewer.key("g", "i")

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests import making
+from tests import sample
 from tests.journeys.conftest import PASSWORD
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
@@ -17,7 +17,7 @@ def open_group(team, person, requests):
     token = team.token("qa")
     for request in requests:
         team.post(
-            token, "episodes", making.body(making.refund(5), outcome="failed", expected_calls=[], request=request)
+            token, "episodes", sample.body(sample.refund(5), outcome="failed", expected_calls=[], request=request)
         )
     person.open("QA queue")
     person.follow("Unexpected call")

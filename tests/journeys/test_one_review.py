@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests import making
+from tests import sample
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
 
@@ -11,7 +11,7 @@ LIMIT = 250
 
 
 def refund(amount, outcome):
-    return making.body(making.refund(amount), outcome=outcome)
+    return sample.body(sample.refund(amount), outcome=outcome)
 
 
 def is_allowed(team, token, amount):

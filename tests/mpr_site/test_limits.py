@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from memory.limits import CHECK_BYTES, EPISODE_BYTES, MEGABYTE
-from tests import making
-from tests.running import Site
+from tests import sample
+from tests.site_process import Site
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux caps a running process's memory"),
@@ -29,7 +29,7 @@ def server(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("limits")) as site:
         site.key = site.token("ada", "qa")
         site.start()
-        assert site.request("POST", "episodes", site.key, making.body()).status == 201
+        assert site.request("POST", "episodes", site.key, sample.body()).status == 201
         site.web_process = int(re.search(r'"mpr_site.requests", "process": (\d+)', site.log.read_text())[1])
         used = 1024 * int(re.search(r"VmData:\s+(\d+)", Path(f"/proc/{site.web_process}/status").read_text())[1])
         resource.prlimit(site.web_process, resource.RLIMIT_DATA, (used + HEADROOM, used + HEADROOM))
@@ -45,7 +45,7 @@ def nested(depth):
 
 
 def spec(**fields):
-    return {"kind": "add", "tool": "refund", "title": "Long", "spec": making.SPEC | fields}
+    return {"kind": "add", "tool": "refund", "title": "Long", "spec": sample.SPEC | fields}
 
 
 PAST_A_LIMIT = {

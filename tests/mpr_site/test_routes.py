@@ -13,17 +13,17 @@ from django.test import Client
 from django.utils import timezone
 from rest_framework.test import APIClient
 
+from governance.access.members import invite
 from governance.backtests import start_backtest
-from governance.decisions import record_decisions
-from governance.members import invite
-from memory.episodes import ImportOptions
+from governance.enforcement.decisions import record_decisions
+from memory.episodes.storage import ImportOptions
 from mpr_site.api.schema import document
-from reflection.intake import give_feedback
-from reflection.mining.suggesting import start_mining
+from reflection.ingest.intake import give_feedback
+from reflection.ingest.uploads import start_upload
+from reflection.mining.job import start_mining
 from reflection.models import ModelCall
-from reflection.policies.importing import start_policy_import
-from reflection.uploads import start_upload
-from tests import making
+from reflection.policies.imports import start_policy_import
+from tests import sample
 from tests.mpr_site.routes import (
     DRAFTING_FORMS,
     FORMS,
@@ -48,9 +48,9 @@ BODY = {"reason": "A reason.", "text": "A remark.", "action": "approve", "digest
 @pytest.fixture
 def ids(project, agent, qa, reviewer, admin):
     """One of everything, by the word that stands before its id in a route. All of it holds the word `PRIVATE`."""
-    episode = making.episode(project, making.refund(900), (PRIVATE, {}, "Done."), task=PRIVATE, run=PRIVATE)
+    episode = sample.episode(project, sample.refund(900), (PRIVATE, {}, "Done."), task=PRIVATE, run=PRIVATE)
     give_feedback(actor=qa, episode=episode, text=PRIVATE)
-    rule = making.rule(qa, reviewer, mode="enforced", title=PRIVATE)
+    rule = sample.rule(qa, reviewer, mode="enforced", title=PRIVATE)
     result = {"rule": rule.pk, "version": 1, "mode": "enforced", "verdict": "violated", "blocks": True}
     check = {"id": uuid.uuid4().hex, "tool": "refund", "revision": 1, "at": timezone.now(), "results": [result]}
     record_decisions(project=project, checks=[check])
@@ -63,9 +63,9 @@ def ids(project, agent, qa, reviewer, admin):
         "reflections": episode.reflections.get(),
         "model-calls": ModelCall.objects.create(project=project, reply=PRIVATE),
         "rules": rule,
-        "proposals": making.proposal(qa, title=f"More of {PRIVATE}"),
+        "proposals": sample.proposal(qa, title=f"More of {PRIVATE}"),
         "decisions": project.decisions.get(),
-        "holds": making.hold(agent, rule, {"note": PRIVATE}),
+        "holds": sample.hold(agent, rule, {"note": PRIVATE}),
         "backtests": start_backtest(project=project, tool=PRIVATE, require="true"),
         "suggestions": start_mining(project=project, actor=qa),
         "policies": start_policy_import(actor=qa, name=PRIVATE, data=b"Never refund more than 100."),
@@ -181,7 +181,7 @@ def fields_of(method, route):
 
 def test_api_meets_huge_numbers_and_unstorable_text_without_a_server_error(ids, api, admin):
     client = api(admin)
-    sound = making.body(making.refund(5)) | BODY | {"kind": "revise", "rule": ids["rules"], "tool": "refund"}
+    sound = sample.body(sample.refund(5)) | BODY | {"kind": "revise", "rule": ids["rules"], "tool": "refund"}
     sound |= {"require": "true", "args": {}, "decisions": []}
     for method, route in map(str.split, TOKEN_ROUTES):
         path = address(route, ids)

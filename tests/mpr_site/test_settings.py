@@ -11,8 +11,8 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from memory.errors import RefusedError
-from mpr_site.database import prepare_database
-from mpr_site.lifecycle import running, warn_of_other_secret_keys
+from mpr_site.database.upgrades import prepare_database
+from mpr_site.runtime.lifecycle import running, warn_of_other_secret_keys
 from tests.conftest import ROOT
 
 SETTINGS = ROOT / "mpr_site/settings.py"

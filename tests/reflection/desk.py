@@ -1,8 +1,8 @@
 """Feedback on small made-up episodes, taken as far as a finished reflection."""
 
-from memory import jobs
-from reflection.intake import give_feedback, start_reflection
-from tests import making
+from memory.jobs import runner
+from reflection.ingest.intake import give_feedback, start_reflection
+from tests import sample
 
 LOOK_UP = ("get_order", {"order_id": "A1"}, {"order_id": "A1", "price": 40})
 WINDOW = {
@@ -23,7 +23,7 @@ GIFT = {
 
 def refunded(project, **fields):
     """A failed episode that looks an order up at step 3 and refunds it at step 5."""
-    return making.episode(project, LOOK_UP, making.refund(40), **fields)
+    return sample.episode(project, LOOK_UP, sample.refund(40), **fields)
 
 
 def waiting(actor, text="", *, episode=None, **choices):
@@ -32,7 +32,7 @@ def waiting(actor, text="", *, episode=None, **choices):
 
 
 def told(actor, text="", *, episode=None, **choices):
-    return jobs.finish(waiting(actor, text, episode=episode, **choices))
+    return runner.finish(waiting(actor, text, episode=episode, **choices))
 
 
 def taught(actor, next_time, **choices):
@@ -60,11 +60,11 @@ def figures(rule):
 
 
 def studied(actor, episode):
-    return jobs.finish(start_reflection(actor=actor, episode=episode))
+    return runner.finish(start_reflection(actor=actor, episode=episode))
 
 
 def window_rule(author, reviewer, **content):
-    return making.rule(author, reviewer, title="Refund within 30 days", spec=WINDOW, **content)
+    return sample.rule(author, reviewer, title="Refund within 30 days", spec=WINDOW, **content)
 
 
 def words_of(content):

@@ -2,10 +2,10 @@
 
 import time
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.replay import replay
+from memory.episodes.transcripts import index_calls
 from memory.readers import read_document
-from memory.transcripts import index_calls
 from mpr_client._engine import Ruleset
 
 LIMIT = "Refunds above 100 need a manager."

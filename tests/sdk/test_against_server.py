@@ -1,17 +1,17 @@
 import json
 from datetime import datetime
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.replay import replay
+from memory.episodes.transcripts import index_calls, text_of
 from memory.models import Transcript
 from memory.readers import read_path
-from memory.transcripts import index_calls, text_of
 from mpr_client import RETRIEVE_POLICY_TOOL, Client, ToolCall
 from mpr_client._engine import Condition
-from tests import making
-from tests.running import wait_for
+from tests import sample
 from tests.sdk.processes import agent_environment, call_mcp, run_agent
 from tests.sdk.shop import LIMIT, bundle, rule
+from tests.site_process import wait_for
 
 LARGE = {"order_id": "A1", "amount": 900}
 SPEC = {
@@ -86,7 +86,7 @@ def test_rule_goes_from_advice_to_enforced_and_holds_after_the_server_stops(site
 
 
 def test_server_takes_uploads_with_awkward_values_and_takes_them_once(fake, connect, api, agent, qa, reviewer):
-    making.rule(qa, reviewer, mode="enforced")
+    sample.rule(qa, reviewer, mode="enforced")
     fake.publish(api(agent).get("/api/v1/bundle").content)
     mpr = connect()
     deep = json.loads('{"a": ' * 62 + "1" + "}" * 62)

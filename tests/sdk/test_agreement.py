@@ -15,15 +15,15 @@ from django.utils import timezone
 from mcp.types import CallToolResult, TextContent
 
 from governance.backtests import start_backtest
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
+from governance.constraints.recorded_calls import RecordedCalls
 from governance.enforcement import event_log
 from governance.models import Bundle
-from governance.recorded_calls import RecordedCalls
-from memory import jobs
+from memory.jobs import runner
 from memory.models import Episode, Rule
 from mpr_client import ToolCall, guard
 from mpr_client._engine import MISSING_HISTORY, Condition
-from tests import making
+from tests import sample
 from tests.scripted_model import ScriptedModel, tool_calls
 from tests.sdk.adapters.agents_of_each_kind import KINDS
 from tests.sdk.processes import QUIET
@@ -262,7 +262,7 @@ def test_http_check_and_import_with_backtest_agree_with_the_sdk(mpr, project, cl
         require, counts = each["constraint"]["require"], Counter(due[each["id"]])
         assert stored_verdicts(each["tool"], require) == due[each["id"]], require
         backtest = start_backtest(project=project, tool=each["tool"], require=require, on_unknown="deny")
-        jobs.finish(backtest)
+        runner.finish(backtest)
         backtest.refresh_from_db()
         assert (backtest.violated, backtest.unknown) == (counts["violated"], counts["unknown"])
         assert counts["satisfied"]
@@ -288,7 +288,7 @@ def stored_verdicts(tool, require):
 )
 def test_arguments_as_text_are_read_alike(mpr, project, api, qa, args, verdict):
     require = RULES[8]["constraint"]["require"]
-    making.episode(project, ("ping", args, "pong"))
+    sample.episode(project, ("ping", args, "pong"))
 
     assert mpr.episode().check("ping", args).results[0].verdict == verdict
     assert api(qa).post("/api/v1/constraints/try", {"require": require, "args": args}).json()["verdict"] == verdict
@@ -311,13 +311,13 @@ def test_calls_as_the_first_release_stored_them_get_todays_reading(project):
         json.dumps({"content": [block(order)], "isError": True}),
     ]
     for text in stored_texts:
-        episode = making.episode(project, ("get_order", {}, "?"), ("ship", order, "Sent."))
+        episode = sample.episode(project, ("get_order", {}, "?"), ("ship", order, "Sent."))
         episode.calls.filter(position=0).update(result_text=text)
         if text == "[]":
             episode.transcript.messages[3]["artifact"] = order
             episode.transcript.save()
     for format_name in ("openai-chat", "otel-genai"):
-        episode = making.episode(project, ("ping", "", "pong"))
+        episode = sample.episode(project, ("ping", "", "pong"))
         Episode.objects.filter(pk=episode.pk).update(format=format_name)
 
     for operation in import_module("memory.migrations.0004_one_reading_of_calls").Migration.operations:
@@ -328,7 +328,7 @@ def test_calls_as_the_first_release_stored_them_get_todays_reading(project):
 
 
 def test_stored_episode_with_missing_history_is_unknown_and_adds_no_tool(project):
-    making.episode(project, (MISSING_HISTORY, {}, "It began elsewhere."), making.refund(5))
+    sample.episode(project, (MISSING_HISTORY, {}, "It began elsewhere."), sample.refund(5))
 
     assert stored_verdicts("refund", "size(calls('refund')) == 0") == ["unknown"]
     assert [tool.name for tool in project.tools.all()] == ["refund"]

@@ -14,7 +14,7 @@ from mpr_client import Client
 from mpr_client._gateways import common, session
 from mpr_client._gateways.hook import main
 from reflection.ingest.erasure import erase_episode
-from tests import making
+from tests import sample
 from tests.sdk.fake_server import TOKEN, problem
 from tests.sdk.processes import hook_event
 from tests.sdk.shop import ASKING_RULES, LIMIT, ONCE, RULES, UNSHIPPED, backtested, bundle, calls_of, rule
@@ -231,7 +231,7 @@ def test_resumed_session_does_not_bring_back_what_was_redacted(hook, fake, api, 
     hook.done("find", {"name": "Jane Roe"}, "t1", "Jane Roe has one order.")
     hook.send("SessionEnd")
     upload(fake.episodes[0])
-    erase_episode(actor=admin, episode=making.episode(project), reason="She asked.", redact=["Jane Roe"])
+    erase_episode(actor=admin, episode=sample.episode(project), reason="She asked.", redact=["Jane Roe"])
     hook.done("refund", SMALL, "t2")
     hook.send("SessionEnd")
     first, grown = fake.episodes

@@ -9,10 +9,10 @@ import django
 def main():
     from django.test import Client
 
-    from governance.projects import create_project
-    from governance.tokens import issue_token
-    from mpr_site.database import prepare_database
-    from tests.making import member
+    from governance.access.projects import create_project
+    from governance.access.tokens import issue_token
+    from mpr_site.database.upgrades import prepare_database
+    from tests.sample import member
 
     prepare_database()
     project = create_project(name="desk")

@@ -11,10 +11,10 @@ from pathlib import Path
 import psycopg
 import requests
 
-from tests import making
+from tests import sample
 from tests.reflection.desk import answer
-from tests.running import MPR, Site, wait_for
 from tests.scripted_model import ScriptedModel, delayed, text
+from tests.site_process import MPR, Site, wait_for
 
 ROOT = Path(__file__).parent.parent.parent
 UPLOADED = 6000
@@ -101,12 +101,12 @@ class Deployment(Site):
 
     def give_feedback(self):
         """Post an episode and feedback on it. Returns the id of the reflection that follows."""
-        episode = self.call("POST", "episodes", making.body(making.refund(900), outcome="passed"))["id"]
+        episode = self.call("POST", "episodes", sample.body(sample.refund(900), outcome="passed"))["id"]
         self.call("POST", f"episodes/{episode}/feedback", {"text": "Never refund more than 100.", "step": 3})
         return self.call("GET", f"reflections?episode={episode}")["results"][0]["id"]
 
     def enforce(self, tool, constraint):
-        rule = {"kind": "add", "tool": tool, "title": constraint["message"], "spec": making.SPEC, "mode": "enforced"}
+        rule = {"kind": "add", "tool": tool, "title": constraint["message"], "spec": sample.SPEC, "mode": "enforced"}
         proposal = self.call("POST", "proposals", rule | {"constraint": constraint})
         path, approval = f"proposals/{proposal['id']}/reviews", {"action": "approve", "digest": proposal["digest"]}
         wait_for(lambda: self.request("POST", path, self.keys["rita"], approval).status == 201)
@@ -116,7 +116,7 @@ class Deployment(Site):
 
     def upload(self, run):
         """Send a file through the dashboard, and return once its import is under way."""
-        lines = (json.dumps(making.body(("look_up", {"order": number}, "Found."))) for number in range(UPLOADED))
+        lines = (json.dumps(sample.body(("look_up", {"order": number}, "Found."))) for number in range(UPLOADED))
         self.submit("uploads", {"file": ("traces.jsonl", "\n".join(lines))}, do="traces", run=run)
         wait_for(lambda: self.episodes_in(run))
         return self.value("SELECT max(id) FROM reflection_upload")

@@ -19,15 +19,16 @@ FAULTS = {
 def main():
     from governance import backtests
     from governance.models import Backtest
-    from memory import jobs
-    from mpr_site import cli, workers
+    from memory.jobs import runner
+    from mpr_site import cli
+    from mpr_site.runtime import workers
 
     def run_backtest(backtest, healthy=backtests.run_backtest):
         FAULTS.get(backtest.tool, lambda: healthy(backtest))()
 
     backtests.run_backtest = run_backtest
     Backtest.deadline_seconds = 1
-    jobs.LEASE = timedelta(seconds=2)
+    runner.LEASE = timedelta(seconds=2)
     workers.FROZEN_SECONDS = 4
     cli.main()
 

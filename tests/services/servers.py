@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.running import free_port, wait_for
+from tests.site_process import free_port, wait_for
 
 
 def postgres_programs():

@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 from memory.models import Job
-from tests import making
-from tests.running import wait_for
+from tests import sample
 from tests.services.deployment import UPLOADED
 from tests.services.faulty import FAULTS
+from tests.site_process import wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(400)]
 
@@ -123,7 +123,7 @@ def test_worker_whose_attempt_ends_while_redis_hangs_takes_work_again(cluster, r
 
 
 def test_import_goes_on_and_nothing_acknowledged_is_lost_when_postgres_restarts(cluster, postgres):
-    episode, check = making.body(making.refund(5), external_id="acknowledged"), {"tool": "refund", "args": {}}
+    episode, check = sample.body(sample.refund(5), external_id="acknowledged"), {"tool": "refund", "args": {}}
     with cluster.running("worker"):
         stored = cluster.call("POST", "episodes", episode)
         upload = cluster.upload("restarted")

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pytest
 
-from tests import making
-from tests.mpr_site.test_backups import content
-from tests.running import Site, free_port
+from tests import sample
+from tests.mpr_site.database.test_backups import content
 from tests.services.deployment import Deployment
+from tests.site_process import Site, free_port
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(400)]
 
@@ -33,7 +33,7 @@ def served(request, tmp_path_factory, postgres, redis):
             stack.enter_context(site.running("worker"))
         else:
             site = stack.enter_context(Deployment(folder, DATABASE_URL=postgres.new_database())).start()
-        odd = making.body(("refund", "{broken", "odd \x00 \ud800"), making.refund(900), outcome="failed")
+        odd = sample.body(("refund", "{broken", "odd \x00 \ud800"), sample.refund(900), outcome="failed")
         site.call("POST", "episodes", odd)
         assert site.finished("reflection", site.give_feedback()) == ("done", 1)
         assert site.finished("backtest", site.backtest()) == ("done", 1)
@@ -46,8 +46,15 @@ def approve(site, user, proposal):
 
 
 def test_parallel_checks_open_one_hold_and_one_of_them_uses_its_allowance(served):
-    constraint = making.CONSTRAINT | {"on_violation": "ask"}
-    rule = {"kind": "add", "tool": "pay", "title": "Ask", "spec": making.SPEC, "mode": "enforced", "unseen_tool": True}
+    constraint = sample.CONSTRAINT | {"on_violation": "ask"}
+    rule = {
+        "kind": "add",
+        "tool": "pay",
+        "title": "Ask",
+        "spec": sample.SPEC,
+        "mode": "enforced",
+        "unseen_tool": True,
+    }
     proposal = served.call("POST", "proposals", rule | {"constraint": constraint})
     served.finished("backtest", proposal["backtest"]["id"])
     number = approve(served, "rita", proposal).json()["proposal"]["rule"]
@@ -65,7 +72,7 @@ def test_parallel_checks_open_one_hold_and_one_of_them_uses_its_allowance(served
 
 
 def test_of_rival_revisions_approved_at_one_moment_exactly_one_is_applied(served):
-    addition = served.call("POST", "proposals", {"kind": "add", "tool": "refund", "title": "Caps", "spec": making.SPEC})
+    addition = served.call("POST", "proposals", {"kind": "add", "tool": "refund", "title": "Caps", "spec": sample.SPEC})
     rule = approve(served, "rita", addition).json()["proposal"]["rule"]
     together = threading.Barrier(2)
 
@@ -87,7 +94,7 @@ def test_of_rival_revisions_approved_at_one_moment_exactly_one_is_applied(served
 
 
 def test_live_episode_lets_one_parallel_call_pass_across_processes_and_outlives_them(served):
-    served.enforce("refund", making.ONLY_ONCE)
+    served.enforce("refund", sample.ONLY_ONCE)
     second = copy.copy(served)
     second.port = free_port()
     second.url, second.log = f"http://127.0.0.1:{second.port}", served.folder / "second.log"
@@ -117,7 +124,7 @@ def test_live_episode_lets_one_parallel_call_pass_across_processes_and_outlives_
 def test_backup_goes_to_the_other_database_and_comes_back_the_same(served, postgres, tmp_path):
     first, second = tmp_path / "first.mpr", tmp_path / "second.mpr"
     other = Site(tmp_path / "other", DATABASE_URL="" if served.env["DATABASE_URL"] else postgres.new_database())
-    served.call("POST", "episodes", making.body())
+    served.call("POST", "episodes", sample.body())
     served.call("POST", "live/backed-up/record", {"tool": "ping", "args": {}, "result": "odd \x00 \ud800"})
     pruned = served.value("SELECT max(id) FROM memory_episode")
     served.run("prune", "--project=desk", "--keep-days=0")
@@ -128,7 +135,7 @@ def test_backup_goes_to_the_other_database_and_comes_back_the_same(served, postg
     other.run("backup", second)
     assert content(second) == content(first)
     assert content(second)["memory_liveevent"]
-    other.run("import", "-", "--project=desk", stdin=json.dumps(making.body()))
+    other.run("import", "-", "--project=desk", stdin=json.dumps(sample.body()))
     other.run("backup", second)
     assert content(second)["memory_episode"][-1][0] > pruned
 

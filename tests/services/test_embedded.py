@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from tests import making
-from tests.running import wait_for
+from tests import sample
 from tests.services.deployment import UPLOADED, Deployment
+from tests.site_process import wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(400)]
 
@@ -39,7 +39,7 @@ def test_work_of_a_killed_server_is_finished_once_after_it_starts_again(embedded
 def test_stopped_server_answers_the_request_in_hand_and_spends_no_attempt(embedded):
     with embedded.model.hanging():
         reflection = embedded.give_feedback()
-    body = json.dumps(making.body(making.refund(5))).encode()
+    body = json.dumps(sample.body(sample.refund(5))).encode()
     with closing(http.client.HTTPConnection("127.0.0.1", embedded.port, timeout=30)) as connection:
         headers = {"Authorization": f"Bearer {embedded.keys['qa']}", "Content-Length": str(len(body))}
         connection.request("POST", "/api/v1/episodes", body[:10], headers)

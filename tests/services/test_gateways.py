@@ -15,8 +15,8 @@ import pytest
 from mcp.types import ElicitResult
 
 from mpr_client._rules import SPEC_FIELDS
-from tests.running import Site, free_port, wait_for
 from tests.sdk.processes import MPR_HOOK, MPR_PROXY, agent_environment, hook_event
+from tests.site_process import Site, free_port, wait_for
 
 pytestmark = pytest.mark.services
 

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests import making
+from tests import sample
 from tests.receivers import MailServer, WebhookReceiver
-from tests.running import wait_for
 from tests.scripted_model import ScriptedModel, status
 from tests.services.deployment import Deployment
+from tests.site_process import wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(400)]
 
@@ -26,7 +26,7 @@ SENTENCES = {
 
 
 def propose(site, user, **content):
-    return site.call("POST", "proposals", {"kind": "add", "title": "A rule", "spec": making.SPEC, **content}, user)
+    return site.call("POST", "proposals", {"kind": "add", "title": "A rule", "spec": sample.SPEC, **content}, user)
 
 
 def review(site, proposal, action):
@@ -35,7 +35,7 @@ def review(site, proposal, action):
 
 
 def enforce(site, tool, **constraint):
-    proposal = propose(site, "qa", tool=tool, mode="enforced", constraint=making.CONSTRAINT | constraint)
+    proposal = propose(site, "qa", tool=tool, mode="enforced", constraint=sample.CONSTRAINT | constraint)
     wait_for(lambda: site.is_idle("governance_backtest"))
     review(site, proposal, "approve")
 

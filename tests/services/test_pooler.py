@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from tests import making
+from tests import sample
 from tests.conftest import unavailable
-from tests.running import Site
 from tests.services.servers import PgBouncer
+from tests.site_process import Site
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(400)]
 
@@ -22,7 +22,7 @@ def test_commands_work_and_leave_no_lock(tmp_path, postgres):
         site = Site(tmp_path, DATABASE_URL=url.replace(f":{postgres.port}/", f":{pooler.port}/"))
         with ThreadPoolExecutor(2) as together:
             list(together.map(lambda _: site.run("audit", "verify"), range(2)))
-        site.run("import", "-", "--project=desk", stdin=json.dumps([making.body(outcome="passed") for _ in range(120)]))
+        site.run("import", "-", "--project=desk", stdin=json.dumps([sample.body(outcome="passed") for _ in range(120)]))
 
         assert site.json("report", "--project=desk")["episodes"] == 120
         assert site.json("backup", tmp_path / "backup")["bytes"]

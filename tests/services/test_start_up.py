@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.running import Site, free_port
+from tests.site_process import Site, free_port
 
 pytestmark = pytest.mark.services
 

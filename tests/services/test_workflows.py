@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests import making
-from tests.running import wait_for
+from tests import sample
 from tests.services.servers import postgres_programs
+from tests.site_process import wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(400)]
 
@@ -21,13 +21,13 @@ def approved(cluster, proposal):
 
 
 def added(cluster, **content):
-    proposal = cluster.call("POST", "proposals", {"kind": "add", "tool": "refund", "spec": making.SPEC, **content})
+    proposal = cluster.call("POST", "proposals", {"kind": "add", "tool": "refund", "spec": sample.SPEC, **content})
     wait_for(lambda: cluster.is_idle("governance_backtest"))
     return approved(cluster, proposal)
 
 
 def test_group_comment_is_studied_once_by_several_workers(cluster):
-    failures = [making.body(("ship", {"parcel": number}, "Shipped."), outcome="failed") for number in range(12)]
+    failures = [sample.body(("ship", {"parcel": number}, "Shipped."), outcome="failed") for number in range(12)]
     cluster.run("import", "-", "--project=desk", stdin=json.dumps(failures))
     with ExitStack() as stack:
         for _ in range(2):
@@ -47,11 +47,11 @@ def test_erasure_leaves_no_copy_while_a_worker_waits_on_the_model(cluster):
     call = ("refund", {"name": NAME, "amount": 900}, "Refunded.")
     check = {"tool": "refund", "args": call[1], "episode": "hers"}
     hers, other = (
-        cluster.call("POST", "episodes", making.body(call, request=f"I am {NAME}.", task=NAME, external_id=key))["id"]
+        cluster.call("POST", "episodes", sample.body(call, request=f"I am {NAME}.", task=NAME, external_id=key))["id"]
         for key in ("hers", "other")
     )
     with cluster.running("worker", "--concurrency=1", MPR_MODEL_TIMEOUT="15"):
-        added(cluster, title=f"Ring {NAME}", mode="enforced", constraint=making.CONSTRAINT | {"message": NAME})
+        added(cluster, title=f"Ring {NAME}", mode="enforced", constraint=sample.CONSTRAINT | {"message": NAME})
         assert NAME in cluster.call("POST", "check", check)["message"]
         wait_for(lambda: cluster.is_idle("reflection_modeldraft"))
         with cluster.model.hanging():

@@ -7,9 +7,9 @@ from itertools import takewhile
 from operator import itemgetter
 from typing import Any
 
+from memory.episodes.records import EpisodeRecord
 from memory.readers.fields import Json, dig, either
 from memory.readers.logs import session
-from memory.records import EpisodeRecord
 
 _SUB_AGENT_ELSEWHERE = "A sub-agent's calls are in a log of its own, which was not given. Import the session's folder."
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.transcripts import text_of
 from memory.readers.fields import Json, a_clock, decoded, dig, either, present
 from memory.readers.logs import session
-from memory.records import EpisodeRecord
-from memory.transcripts import text_of
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _STREAMED = ("thread.started", "item.started", "item.completed")

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from memory.episodes.records import EpisodeRecord
 from memory.readers.fields import Json, dig, objects
 from memory.readers.logs import session
-from memory.records import EpisodeRecord
 
 _ROLES = {"user": "user", "gemini": "assistant"}
 

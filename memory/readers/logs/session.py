@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from memory.episodes.records import EpisodeRecord, Message
 from memory.errors import TooLargeError
 from memory.readers import chat, dialects
 from memory.readers.fields import Json, a_clock, a_name, dig, present
 from memory.readers.traces.assembly import UnrelatedTraceError
-from memory.records import EpisodeRecord, Message
 
 # Such as <environment_context> or <local-command-stdout>. The separator keeps pasted HTML out.
 _OPENING_TAG = re.compile(r"\s*<([a-z]+[_-][a-z_-]+|skill)(?: [^<>]*)?>")

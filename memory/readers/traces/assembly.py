@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 from itertools import pairwise
 
+from memory.episodes.records import EpisodeRecord, Message
+from memory.episodes.transcripts import UNRECORDED_ARGUMENTS
 from memory.errors import RefusedError
 from memory.readers import chat
 from memory.readers.fields import present
@@ -13,8 +15,6 @@ from memory.readers.traces import duplicates
 from memory.readers.traces.history import Entry, History, Request, comparable
 from memory.readers.traces.operations import Operation
 from memory.readers.traces.spans import EPOCH
-from memory.records import EpisodeRecord, Message
-from memory.transcripts import UNRECORDED_ARGUMENTS
 
 _DEEPEST_NESTING = 100
 # Google ADK adds a span of this name to those of the calls that ran in parallel.

@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
 from itertools import islice
 
+from memory.episodes.transcripts import stated_calls, text_of
 from memory.readers.traces.history import comparable
 from memory.readers.traces.operations import Operation
-from memory.transcripts import stated_calls, text_of
 
 # Without a bound, very many spans at once would take quadratic time.
 _COMPARED = 100

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from memory.episodes.records import Call, Message
+from memory.episodes.transcripts import stated_calls, text_of
 from memory.readers import chat
 from memory.readers.traces.operations import Operation
-from memory.records import Call, Message
-from memory.transcripts import stated_calls, text_of
 
 _ENCODER = json.JSONEncoder(sort_keys=True)
 

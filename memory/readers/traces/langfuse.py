@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.transcripts import as_text
 from memory.readers.fields import Json, a_list, a_name, decoded, dig, either, objects, present, refuse
 from memory.readers.traces import otel, spans
 from memory.readers.traces.assembly import assemble
 from memory.readers.traces.operations import Operation
 from memory.readers.traces.scores import Score, apply_scores, remark
-from memory.records import EpisodeRecord
-from memory.transcripts import as_text
 
 _TRACE_KEYS = frozenset({"sessionId", "session_id", "htmlPath", "html_path", "projectId", "project_id", "bookmarked"})
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any
 
+from memory.episodes.records import EpisodeRecord
+from memory.episodes.transcripts import as_text
 from memory.readers import native
 from memory.readers.fields import Json, a_name, decoded, dig, either, objects, present
 from memory.readers.traces.assembly import assemble
 from memory.readers.traces.operations import Operation, structured
 from memory.readers.traces.scores import Score, apply_scores
 from memory.readers.traces.spans import nanoseconds
-from memory.records import EpisodeRecord
-from memory.transcripts import as_text
 
 _UUID_CHARACTERS = 36
 _NO_CONTENT = "The trace's model runs hold no messages. Export the runs with their inputs and outputs."

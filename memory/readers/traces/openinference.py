@@ -2,12 +2,12 @@
 
 import re
 
+from memory.episodes.transcripts import calls_in, text_of
 from memory.errors import RefusedError
 from memory.readers.chat import tool_call
 from memory.readers.fields import Json, decoded, present
 from memory.readers.traces.operations import Operation, messages_in
 from memory.readers.traces.spans import Attributes, Span
-from memory.transcripts import calls_in, text_of
 
 # BeeAI writes a span for each event of a tool's run, and names it by the event's path and a counter.
 _EVENT_NAME = re.compile(r"tool\.(.+)\.(start|success|error|retry|finish)-\d+")

@@ -5,11 +5,11 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from memory.episodes.records import Message
+from memory.episodes.transcripts import as_text
 from memory.errors import RefusedError
 from memory.readers import chat, dialects, langchain
 from memory.readers.fields import Json, decoded, dig, either
-from memory.records import Message
-from memory.transcripts import as_text
 
 _LONGEST_LITERAL = 100_000
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from memory import limits
+from memory.episodes.records import EpisodeRecord
 from memory.errors import TooLargeError
 from memory.readers import native
 from memory.readers.fields import Json, a_count, a_name, present
@@ -12,7 +13,6 @@ from memory.readers.traces import genai, openinference, spans
 from memory.readers.traces.assembly import assemble
 from memory.readers.traces.operations import Operation
 from memory.readers.traces.scores import Score, apply_scores
-from memory.records import EpisodeRecord
 
 _LABELS = ("mpr.task", "mpr.trial", "mpr.run", "mpr.outcome", "session.id", "gen_ai.conversation.id")
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from memory import limits
-from memory.records import EpisodeRecord, Remark
+from memory.episodes.records import EpisodeRecord, Remark
 
 # Only a score whose name says that more is better can be an outcome: a toxicity of 0 is no failure.
 _VERDICT_WORDS = frozenset(

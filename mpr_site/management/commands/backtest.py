@@ -7,8 +7,8 @@ from django.core.management.base import CommandError
 
 from governance.backtests import explain_blocks, has_passed_episodes, start_backtest
 from governance.models import Backtest
-from memory import jobs
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.models import JobState
 from memory.text import excerpt
 from mpr_site.management.base import MprCommand, add_flags, limit
@@ -32,7 +32,9 @@ class Command(MprCommand):
     def run(self, *, tool: list[str], require: str, json: bool, max_passed_blocked: int | None, **options: Any) -> None:
         project = self.project()
         run = self.named_run(project)
-        backtest = jobs.finish(start_backtest(project=project, tool=tool[0], tools=tool[1:], require=require, run=run))
+        backtest = runner.finish(
+            start_backtest(project=project, tool=tool[0], tools=tool[1:], require=require, run=run)
+        )
         if backtest.state == JobState.FAILED:
             raise RefusedError(f"The backtest failed. {backtest.error}")
         failure = "" if max_passed_blocked is None else _gate_failure(backtest, max_passed_blocked)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from mpr_site.backups import write_backup
+from mpr_site.database.backups import write_backup
 from mpr_site.management.base import MprCommand, add_flags
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from governance.trace_checks import CheckedEpisode, TraceCheck, Violation, check_traces
+from governance.enforcement.trace_checks import CheckedEpisode, TraceCheck, Violation, check_traces
+from memory.episodes.records import Rejected
 from memory.errors import RefusedError
-from memory.records import Rejected
 from memory.text import excerpt
 from mpr_site.management.base import REJECTED_SHOWN, MprCommand, add_flags
 from mpr_site.management.junit import Case, junit_report

@@ -11,15 +11,15 @@ from typing import Any
 
 from django.db import connection
 
-from evaluation.environments.loading import BUILT_IN
+from evaluation.environments.registry import BUILT_IN
 from evaluation.experiments import count_reflections, start_experiment, stop_experiment
 from evaluation.models import Experiment
 from evaluation.reports import report_on
 from evaluation.setups import Setup
 from evaluation.strategies import STRATEGIES
 from evaluation.summaries import report_document, report_text
-from memory import jobs
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.models import JobState
 from mpr_site.management.base import MprCommand, add_flags
 
@@ -68,7 +68,7 @@ class Command(MprCommand):
     def _finish(self, experiment: Experiment) -> None:
         try:
             with self._showing_progress(experiment):
-                jobs.finish(experiment)
+                runner.finish(experiment)
         except KeyboardInterrupt:
             stop_experiment(experiment=experiment, reason="It was interrupted.")
             self.stderr.write("Stopped. Repeat the command to resume.")

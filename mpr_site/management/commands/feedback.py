@@ -4,10 +4,10 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from memory.episodes.records import Rejected
 from memory.errors import RefusedError
-from memory.records import Rejected
 from mpr_site.management.base import MprCommand, add_flags, read_file
-from reflection.feedback_tables import FeedbackSummary, import_feedback
+from reflection.ingest.feedback_tables import FeedbackSummary, import_feedback
 
 
 class Command(MprCommand):

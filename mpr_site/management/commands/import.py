@@ -8,11 +8,11 @@ from datetime import datetime
 from typing import Any
 
 from memory import limits
-from memory.episodes import ImportOptions
+from memory.episodes.storage import ImportOptions
 from memory.text import checked_text
 from mpr_site.management.base import REJECTED_SHOWN, MprCommand, add_flags
 from mpr_site.management.traces import add_trace_flags, read_traces
-from reflection.intake import ImportSummary, import_episodes
+from reflection.ingest.intake import ImportSummary, import_episodes
 
 SECONDS_BETWEEN_REPORTS = 2
 

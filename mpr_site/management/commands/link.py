@@ -6,8 +6,8 @@ from typing import Any
 from django.conf import settings
 from django.urls import reverse
 
-from governance.members import find_user
-from governance.sign_in import sign_in_key
+from governance.access.members import find_user
+from governance.access.sign_in import sign_in_key
 from memory.errors import RefusedError
 from mpr_site.management.base import MprCommand
 

@@ -3,15 +3,15 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Backtest
-from memory import jobs
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.models import JobState
 from mpr_site.api.backtests import BacktestSerializer
 from mpr_site.management.base import MprCommand, add_flags
-from reflection.mining.proposing import propose_suggestion, standing_of
-from reflection.mining.suggesting import start_mining
+from reflection.mining.job import start_mining
+from reflection.mining.proposals import propose_suggestion, standing_of
 from reflection.models import Mining
 
 
@@ -26,7 +26,7 @@ class Command(MprCommand):
         project = self.project()
         run, actor = self.named_run(project), self.actor(project)
         self.stderr.write("Searching...")
-        mining = jobs.finish(start_mining(project=project, actor=actor, run=run))
+        mining = runner.finish(start_mining(project=project, actor=actor, run=run))
         if mining.state != JobState.DONE:
             raise RefusedError(f"Mining failed: {mining.error}")
         constraints = [self._constraint(mining, index, actor) for index in range(len(mining.suggestions))]

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from memory import jobs
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.models import JobState
 from mpr_site.management.base import MprCommand, add_flags, read_file
-from reflection.policies.importing import start_policy_import
+from reflection.policies.imports import start_policy_import
 from reflection.policies.placement import unplaced
-from reflection.policies.proposing import PolicySummary
+from reflection.policies.proposals import PolicySummary
 
 
 class Command(MprCommand):
@@ -24,7 +24,7 @@ class Command(MprCommand):
     def run(self, **options: Any) -> None:
         data = read_file(options["file"])
         name = "standard input" if options["file"] == "-" else Path(options["file"]).name
-        document = jobs.finish(start_policy_import(actor=self.actor(self.project(create=True)), name=name, data=data))
+        document = runner.finish(start_policy_import(actor=self.actor(self.project(create=True)), name=name, data=data))
         if document.state == JobState.FAILED:
             raise RefusedError(f"{document} could not be imported. {document.error}")
 

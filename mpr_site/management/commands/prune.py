@@ -7,9 +7,9 @@ from typing import Any
 from django.utils import timezone
 
 from memory.errors import RefusedError
-from mpr_site import counters
 from mpr_site.management.base import MprCommand, add_flags
-from reflection.ingest.pruning import prune
+from mpr_site.monitoring import counters
+from reflection.ingest.retention import prune
 
 MAX_DAYS = 36_500
 

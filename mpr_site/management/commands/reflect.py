@@ -8,10 +8,10 @@ from typing import Any
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from memory import jobs
+from memory.jobs import runner
 from memory.models import JobState
 from mpr_site.management.base import MprCommand, add_flags
-from reflection.intake import reflect_on_all_failed
+from reflection.ingest.intake import reflect_on_all_failed
 from reflection.models import Reflection
 
 PROGRESS_SECONDS = 2
@@ -33,13 +33,13 @@ class Command(MprCommand):
         if options["all_failed"]:
             reflect_on_all_failed(actor=self.actor(project))
         for failed in reflections.filter(state=JobState.FAILED, proposal=None) if options["retry"] else ():
-            jobs.retry(failed)
+            runner.retry(failed)
 
         # A running server takes its share of these, and agents may start more while they are being worked on.
         newest = reflections.aggregate(pk=Max("pk"))["pk"] or 0
         ours = reflections.filter(Q(finished_at=None) | Q(finished_at__gte=began), pk__lte=newest)
         total, shown_at = ours.count(), time.monotonic()
-        for _ in jobs.finish_all(ours):
+        for _ in runner.finish_all(ours):
             if time.monotonic() - shown_at > PROGRESS_SECONDS:
                 shown_at = time.monotonic()
                 self.stderr.write(f"{ours.exclude(finished_at=None).count():,} of {total:,} reflections")

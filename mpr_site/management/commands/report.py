@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 
 from evaluation.reports import Comparison, compare, curve_csv, report_on
 from evaluation.summaries import comparison_document, comparison_text, report_document, report_text
-from memory.episodes import find_run
+from memory.episodes.storage import find_run
 from memory.models import Run
 from memory.text import excerpt
 from mpr_site.management.base import MprCommand, add_flags, limit

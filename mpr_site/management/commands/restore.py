@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from governance.audit import verify
+from memory.episodes.records import Rejected
 from memory.models import Episode, Project, Rule
-from memory.records import Rejected
-from mpr_site.backups import restore_backup
+from mpr_site.database.backups import restore_backup
 from mpr_site.management.base import MprCommand, add_flags
 
 

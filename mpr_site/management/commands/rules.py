@@ -6,11 +6,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from governance.actors import shell
+from governance.access.actors import shell
 from memory.errors import RefusedError
 from mpr_site.management.base import MprCommand, add_flags, read_file
-from reflection.rule_files.exporting import FORMATS, export_rules
-from reflection.rule_files.importing import RuleImport, import_rules
+from reflection.rule_files.exports import FORMATS, export_rules
+from reflection.rule_files.imports import RuleImport, import_rules
 from reflection.rule_files.starter import KINDS, propose_starter_rules
 
 FORMAT_BY_SUFFIX = {".csv": "csv", ".md": "markdown", ".markdown": "markdown"}

@@ -5,9 +5,9 @@ from typing import Any
 from django.conf import settings
 
 from memory.errors import RefusedError
-from mpr_site.background import start_scheduler
-from mpr_site.lifecycle import StopRequest, running
 from mpr_site.management.base import MprCommand
+from mpr_site.runtime.embedded_workers import start_scheduler
+from mpr_site.runtime.lifecycle import StopRequest, running
 
 
 class Command(MprCommand):

@@ -7,13 +7,13 @@ from typing import Any
 from django.conf import settings
 from django.urls import reverse
 
+from governance.access.sign_in import needs_owner, setup_key, sign_in_key
 from governance.models import Role
-from governance.sign_in import needs_owner, setup_key, sign_in_key
-from memory import jobs
 from memory.errors import RefusedError
-from mpr_site.lifecycle import running, warn_of_other_secret_keys
+from memory.jobs import runner
 from mpr_site.management.base import MprCommand
-from mpr_site.serving import check_port, serve
+from mpr_site.runtime.lifecycle import running, warn_of_other_secret_keys
+from mpr_site.runtime.server import check_port, serve
 
 EVERY_INTERFACE = ("0.0.0.0", "::")
 
@@ -48,7 +48,7 @@ class Command(MprCommand):
         with running("serve", port=port, processes=processes):
             self.stdout.write("\n".join([*lines, "", "Press Ctrl+C to stop."]))
             self.stdout.flush()
-            serve(address=address, port=port, processes=processes, holder=jobs.holder)
+            serve(address=address, port=port, processes=processes, holder=runner.holder)
 
     def _demo_links(self, url: str) -> list[str]:
         from evaluation.demo import seed_demo

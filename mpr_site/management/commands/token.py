@@ -3,10 +3,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from governance.actors import shell
-from governance.members import find_or_create_user, grant_role
+from governance.access.actors import shell
+from governance.access.members import find_or_create_user, grant_role
+from governance.access.tokens import issue_token
 from governance.models import Role
-from governance.tokens import issue_token
 from mpr_site.management.base import MprCommand, add_flags
 
 

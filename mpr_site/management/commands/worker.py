@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
-from mpr_site.background import THREADS
-from mpr_site.lifecycle import running
 from mpr_site.management.base import MprCommand
-from mpr_site.workers import run_workers
+from mpr_site.runtime.embedded_workers import THREADS
+from mpr_site.runtime.lifecycle import running
+from mpr_site.runtime.workers import run_workers
 
 CONCURRENCY = {"default": 2, "model": 4}
 

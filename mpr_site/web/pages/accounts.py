@@ -12,12 +12,12 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from governance import accounts, members
+from governance.access import accounts, members
+from governance.access.sign_in import is_setup_key, needs_owner, user_of_key
 from governance.models import Invitation
-from governance.sign_in import is_setup_key, needs_owner, user_of_key
 from memory.errors import ConflictError
 from memory.models import Project, User
-from mpr_site import identities
+from mpr_site.auth import identities
 from mpr_site.notifications.email import set_email
 from mpr_site.web.access import ANYONE, SIGNED_IN, Request, page
 from mpr_site.web.inputs import cleaned, posted

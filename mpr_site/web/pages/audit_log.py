@@ -14,11 +14,11 @@ from django.http.response import HttpResponseBase
 
 from governance.audit import verify
 from governance.models import AuditEvent, Role
+from memory.formats.tables import write_csv
 from memory.models import Project
-from memory.tables import write_csv
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import asked
-from mpr_site.web.listing import Choices, Filter, named
+from mpr_site.web.lists import Choices, Filter, named
 from mpr_site.web.responses import address, download, show
 from mpr_site.web.search import by_id, containing
 

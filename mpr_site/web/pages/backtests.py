@@ -5,26 +5,26 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from governance.backtests import start_backtest
-from governance.constraints.compiling import compile_require
-from governance.constraints.observed import observe, unseen_values
-from governance.examples import store_examples
-from governance.gate import check_known_fields
+from governance.constraints.compiler import compile_require
+from governance.constraints.examples import store_examples
+from governance.constraints.observed_fields import observe, unseen_values
+from governance.constraints.tool_names import split_tools
 from governance.models import Backtest, Role
-from governance.tool_names import split_tools
-from memory import jobs
+from governance.review.gate import check_known_fields
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.models import Outcome, RuleVersion, Run
 from mpr_site.templatetags.display import block_name
 from mpr_site.web.access import Request, page
+from mpr_site.web.draft_backtests import keep_trial
 from mpr_site.web.filters import by_tool, run_options
 from mpr_site.web.inputs import asked, posted, posted_number, posted_row
-from mpr_site.web.listing import PAGE_SIZE, Choices, Filter, Sorts, listed
+from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts, listed
 from mpr_site.web.pages.constraint_editor import ON_UNKNOWN
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import backtest_result, blocks_of
-from mpr_site.web.trials import keep_trial
-from reflection.mining.proposing import propose_suggestion, standing_of
-from reflection.mining.suggesting import start_mining
+from reflection.mining.job import start_mining
+from reflection.mining.proposals import propose_suggestion, standing_of
 from reflection.models import Mining
 
 BLOCKING = {
@@ -88,7 +88,7 @@ def backtests(request: Request) -> HttpResponse:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    jobs.retry(get_object_or_404(Backtest, project=request.project, pk=pk))
+    runner.retry(get_object_or_404(Backtest, project=request.project, pk=pk))
     return done(request, "The backtest has started again.")
 
 

@@ -11,13 +11,13 @@ from django.shortcuts import get_object_or_404, redirect
 from governance.models import Candidate, Evidence, Proposal, Review, Role
 from governance.review.bulk import MOST_AT_ONCE, BulkReview, review_in_bulk
 from governance.review.drift import drift
-from governance.reviews import needs_reason
+from governance.review.reviews import needs_reason
 from memory.errors import RefusedError
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
 from mpr_site.web.feedback_forms import Words, mark_refused_field, refused_input
 from mpr_site.web.inputs import asked, cleaned, whole
-from mpr_site.web.listing import paged
+from mpr_site.web.lists import paged
 from mpr_site.web.responses import address, counted, show
 from mpr_site.web.results import BacktestResult
 from reflection.models import Passage, PolicyDocument

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
-from governance.drafts import Draft
-from governance.evidence import successor_of
 from governance.models import Proposal, Role
-from governance.proposals import edit_proposal
+from governance.review.drafts import Draft
+from governance.review.evidence import successor_of
+from governance.review.proposals import edit_proposal
 from memory.models import SPEC_FIELDS, Feedback, RuleVersion
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
@@ -16,7 +16,7 @@ from mpr_site.web.feedback_forms import CommentForm, DraftForm, WordingForm, ref
 from mpr_site.web.inputs import cleaned, posted, posted_row
 from mpr_site.web.pages.queue import next_in_queue
 from mpr_site.web.responses import address, done, show
-from reflection import corrections
+from reflection import feedback_corrections
 from reflection.lessons.neighbours import neighbours_of
 from reflection.models import Reflection
 
@@ -54,13 +54,13 @@ def _rule_id(request: Request) -> int:
 
 def _edit(request: Request, pk: int) -> HttpResponse:
     subject, comment = _feedback(request, pk), CommentForm(request.POST, project=request.project).comment()
-    corrections.edit_feedback(actor=request.actor, feedback=subject, comment=comment)
+    feedback_corrections.edit_feedback(actor=request.actor, feedback=subject, comment=comment)
     return done(request, "Your feedback is saved.")
 
 
 def _withdraw(request: Request, pk: int) -> HttpResponse:
     subject = _feedback(request, pk)
-    corrections.withdraw_feedback(actor=request.actor, feedback=subject)
+    feedback_corrections.withdraw_feedback(actor=request.actor, feedback=subject)
     return done(request, "Your feedback is withdrawn.", address(request, "episode", subject.episode_id))
 
 
@@ -68,7 +68,7 @@ def _word(request: Request, pk: int) -> HttpResponse:
     subject, draft, values = _feedback(request, pk), _draft(request, pk), cleaned(WordingForm(request.POST))
     if posted(request, "use") == "comment":
         values["next_time"] = subject.text
-    corrections.word_proposal(actor=request.actor, feedback=subject, proposal=draft, **values)
+    feedback_corrections.word_proposal(actor=request.actor, feedback=subject, proposal=draft, **values)
     return done(request, "The proposal has your words, and awaits review.")
 
 
@@ -81,13 +81,13 @@ def _mend(request: Request, pk: int) -> HttpResponse:
 
 def _cover(request: Request, pk: int) -> HttpResponse:
     rule_id = _rule_id(request)
-    corrections.cover_lesson(actor=request.actor, reflection=_lesson(request, pk), rule_id=rule_id)
+    feedback_corrections.cover_lesson(actor=request.actor, reflection=_lesson(request, pk), rule_id=rule_id)
     return done(request, f"It now stands as evidence that the agent ignored rule {rule_id}.")
 
 
 def _dispute(request: Request, pk: int) -> HttpResponse:
     rule_id = _rule_id(request)
-    corrections.dispute_rule(actor=request.actor, feedback=_feedback(request, pk), rule_id=rule_id)
+    feedback_corrections.dispute_rule(actor=request.actor, feedback=_feedback(request, pk), rule_id=rule_id)
     return done(request, f"Your feedback now asks for a revision of rule {rule_id}.")
 
 
@@ -97,8 +97,8 @@ def comment(request: Request, pk: int) -> HttpResponse:
     studies = Reflection.objects.select_related("proposal__base", "rule").order_by("pk")
     # Until a group's study has finished, only its first episode has a reflection.
     reflections = list(studies.filter(feedback=subject) or studies.filter(feedback__in=subject.with_group())[:1])
-    is_own = corrections.is_own(request.actor, subject)
-    initial = asdict(corrections.comment_of(subject)) | {"rule": subject.rule_id}
+    is_own = feedback_corrections.is_own(request.actor, subject)
+    initial = asdict(feedback_corrections.comment_of(subject)) | {"rule": subject.rule_id}
     return show(
         request,
         "feedback/detail.html",

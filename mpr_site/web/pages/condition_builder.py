@@ -6,7 +6,7 @@ from django import forms
 from django.http import HttpResponse
 
 from governance.constraints.clauses import RELATIONS, literal, relations_for, with_clause
-from governance.constraints.observed import Field, observe
+from governance.constraints.observed_fields import Field, observe
 from memory.errors import RefusedError
 from mpr_site.web.access import Request
 from mpr_site.web.inputs import cleaned, posted, whole

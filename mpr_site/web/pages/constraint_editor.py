@@ -6,22 +6,22 @@ from typing import Any
 from django.http import HttpResponse
 
 from governance.backtests import start_backtest
-from governance.constraints.compiling import compile_require
-from governance.constraints.observed import observe, unseen_values
-from governance.examples import store_examples
-from governance.gate import check_known_fields, missing_arguments
-from governance.samples import sample_calls, try_examples
-from governance.tool_names import checked_tools, split_tools
+from governance.constraints.compiler import compile_require
+from governance.constraints.examples import store_examples
+from governance.constraints.observed_fields import observe, unseen_values
+from governance.constraints.samples import sample_calls, try_examples
+from governance.constraints.tool_names import checked_tools, split_tools
+from governance.review.gate import check_known_fields, missing_arguments
 from memory.errors import RefusedError
 from memory.models import Mode, Project
 from memory.parsing import parse_json
 from memory.text import storable
 from mpr_site.web.access import Request
+from mpr_site.web.draft_backtests import note_trial
 from mpr_site.web.inputs import posted, whole
 from mpr_site.web.pages.condition_builder import pickers, translate
 from mpr_site.web.responses import show
 from mpr_site.web.results import backtest_result
-from mpr_site.web.trials import note_trial
 from reflection import llm
 
 ON_UNKNOWN = [("deny", "Block the call"), ("allow", "Let the call through")]

@@ -7,21 +7,21 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from governance.decisions import place_of
-from governance.evidence import evidence_for
+from governance.enforcement.decisions import place_of
 from governance.models import Decision, Proposal, Role
+from governance.review.evidence import evidence_for
 from governance.review.flags import still_stops
 from memory.errors import ConflictError
 from memory.models import Mode, Outcome, RuleVersion
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import posted
-from mpr_site.web.listing import BY_AGE, Choices, Filter
+from mpr_site.web.lists import BY_AGE, Choices, Filter
 from mpr_site.web.pages.rules import publication_of
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import UNSATISFIED
 from mpr_site.web.search import Search, numbered
 from mpr_site.web.steps import data_excerpt
-from reflection.intake import report_wrong_block
+from reflection.ingest.intake import report_wrong_block
 from reflection.suggestions.wrong_blocks import propose_for_wrong_block
 
 VERDICTS = {

@@ -12,7 +12,7 @@ from mpr_site.notifications import webhooks
 from mpr_site.notifications.deliveries import retry_delivery
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import cleaned, posted_row
-from mpr_site.web.listing import Filter, listed
+from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import done, show
 from mpr_site.web.search import Search, numbered
 

@@ -8,20 +8,20 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
-from governance.drafts import Draft, content_of
+from governance.constraints.tool_names import split_tools
 from governance.models import Proposal, Role
-from governance.proposals import edit_proposal, propose
 from governance.review.candidates import offered
+from governance.review.drafts import Draft, content_of
 from governance.review.merge import CONSTRAINT_PARTS, PARTS, Parts, draft_of, merge_lists, merge_parts, parts_of
-from governance.tool_names import split_tools
+from governance.review.proposals import edit_proposal, propose
 from memory.models import SPEC_FIELDS, Mode, RuleContent, RuleVersion
 from mpr_site.web.access import Request, page
+from mpr_site.web.draft_backtests import discard_trials
 from mpr_site.web.inputs import asked, posted, posted_number, whole
 from mpr_site.web.pages.constraint_editor import LIVE_ACTIONS, editor_context, posted_constraint
 from mpr_site.web.pages.review import find_proposal
 from mpr_site.web.pages.rules import latest_version
 from mpr_site.web.responses import address, done, show
-from mpr_site.web.trials import discard_trials
 
 Kind = Proposal.Kind
 CHECK_TEXTS = ("require", "message", "on_unknown")

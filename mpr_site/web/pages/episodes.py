@@ -5,12 +5,12 @@ from django.http import HttpResponse
 
 from governance.models import Role
 from memory.models import Outcome
-from memory.ordering import natural_order
+from memory.natural_sort import natural_order
 from mpr_site.web import search
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import BY_SYMPTOM, by_tool, run_options
 from mpr_site.web.inputs import asked
-from mpr_site.web.listing import BY_AGE, Choices, Filter, named
+from mpr_site.web.lists import BY_AGE, Choices, Filter, named
 from mpr_site.web.responses import show
 
 # Only orders that an index holds.

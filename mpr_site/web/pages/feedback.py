@@ -5,7 +5,7 @@ from django.http import HttpResponse
 
 from governance.models import Proposal, Role
 from mpr_site.web.access import Request, page
-from mpr_site.web.listing import Filter, listed
+from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import show
 from mpr_site.web.search import episode_name
 from reflection.models import Operation, Reflection

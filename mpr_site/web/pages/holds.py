@@ -6,16 +6,16 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
-from governance.decisions import episode_with_key
+from governance.enforcement.decisions import episode_with_key
 from governance.enforcement.holds import decide_hold, refusal_to_decide
 from governance.models import Hold, Role
 from governance.models.holds import in_state
+from memory.episodes.transcripts import stated_calls
 from memory.models import RuleVersion
-from memory.transcripts import stated_calls
 from mpr_site.web.access import Request, page
 from mpr_site.web.feedback_forms import Words, mark_refused_field, refused_input
 from mpr_site.web.inputs import cleaned
-from mpr_site.web.listing import Filter, listed
+from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.search import Search, numbered
 from mpr_site.web.steps import steps_of

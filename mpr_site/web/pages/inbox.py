@@ -12,7 +12,7 @@ from mpr_site.notifications.events import REQUESTS, inbox_of, mark_read
 from mpr_site.notifications.messages import path_of, sentence
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import asked, posted_number, whole
-from mpr_site.web.listing import Filter, listed
+from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import done, show
 from mpr_site.web.search import Search, numbered
 

@@ -8,14 +8,14 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.utils import timezone
 
-from governance import accounts
-from governance.members import INVITATION_GONE, cancel_invitation, invite, remove_member, set_role
+from governance.access import accounts
+from governance.access.members import INVITATION_GONE, cancel_invitation, invite, remove_member, set_role
 from governance.models import Member, Role
 from memory.errors import RefusedError
-from mpr_site import identities
+from mpr_site.auth import identities
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import posted, posted_row
-from mpr_site.web.listing import BY_AGE, PAGE_SIZE, Filter, listed
+from mpr_site.web.lists import BY_AGE, PAGE_SIZE, Filter, listed
 from mpr_site.web.responses import address, done, show
 
 SORTS = {"name": ("By name", ["user__username"]), **BY_AGE}

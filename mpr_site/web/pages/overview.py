@@ -7,15 +7,15 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from evaluation.effects.reports import became_rarer, ready_to_enforce, still_broken
-from governance.accounts import recent_resets
+from governance.access.accounts import recent_resets
 from governance.models import Role
 from governance.staleness import expiring_soon, stale_rules
-from memory import heartbeat
+from memory.episodes.tallies import count_episodes, count_queued
+from memory.jobs import heartbeat
 from memory.models import JobState, Project
-from memory.tallies import count_episodes, count_queued
 from mpr_site.web import trends
 from mpr_site.web.access import Request, page
-from mpr_site.web.listing import count_in_state
+from mpr_site.web.lists import count_in_state
 from mpr_site.web.pages.review_queue import awaiting_author, awaiting_review
 from mpr_site.web.responses import address, show
 from reflection import llm

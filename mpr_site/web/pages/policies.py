@@ -11,16 +11,16 @@ from django.shortcuts import get_object_or_404
 from django.utils.html import format_html_join
 
 from governance.models import Role
-from memory import jobs
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.models import JobState
 from memory.text import excerpt
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import posted_document
-from mpr_site.web.listing import PAGE_SIZE, Choices, Filter, listed, paged
+from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, listed, paged
 from mpr_site.web.responses import address, done, show
 from reflection.models import Passage, PolicyDocument
-from reflection.policies.importing import start_policy_import
+from reflection.policies.imports import start_policy_import
 from reflection.policies.placement import Sentence, place_sentence, sentences_of
 
 SENTENCES_PER_PAGE = 100
@@ -57,7 +57,7 @@ def policies(request: Request) -> HttpResponse:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    jobs.retry(get_object_or_404(PolicyDocument, project=request.project, pk=pk))
+    runner.retry(get_object_or_404(PolicyDocument, project=request.project, pk=pk))
     return done(request, "The import has started again.")
 
 

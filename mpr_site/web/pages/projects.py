@@ -5,14 +5,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from governance.actors import projects_of
+from governance.access.actors import projects_of
+from governance.access.projects import NUMERIC_SETTINGS, SETTINGS, change_settings, create_project
 from governance.models import Member, Role
-from governance.projects import NUMERIC_SETTINGS, SETTINGS, change_settings, create_project
 from memory.errors import ForbiddenError, RefusedError
 from memory.models import Tally
 from mpr_site.web.access import SIGNED_IN, Request, page
 from mpr_site.web.inputs import posted, posted_number
-from mpr_site.web.listing import BY_AGE, listed
+from mpr_site.web.lists import BY_AGE, listed
 from mpr_site.web.responses import done, show
 from reflection import llm
 

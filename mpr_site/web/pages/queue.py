@@ -7,18 +7,18 @@ from django.db.models import QuerySet, Sum
 from django.http import HttpResponse, QueryDict
 
 from governance.models import Role
+from memory.episodes.symptoms import Kind, find_symptoms
+from memory.episodes.tallies import count_episodes, count_suspected
 from memory.models import Episode, Fault, Outcome, Project, ToolCall, Transcript
-from memory.symptoms import Kind, find_symptoms
-from memory.tallies import count_episodes, count_suspected
 from mpr_site.web.access import Request, page
 from mpr_site.web.feedback_forms import CommentForm, refused_input
 from mpr_site.web.filters import BY_SYMPTOM, by_tool
 from mpr_site.web.inputs import asked, posted, posted_number, posted_rows
-from mpr_site.web.listing import Choices
+from mpr_site.web.lists import Choices
 from mpr_site.web.pages.suspects import judge_status, next_suspect, suspected
 from mpr_site.web.responses import address, counted, done, show
 from mpr_site.web.search import SYMPTOM, Search, episode_name, indexed_episodes
-from reflection.intake import give_group_feedback
+from reflection.ingest.intake import give_group_feedback
 
 QUEUED: dict[str, Any] = {"outcome": Outcome.FAILED, "has_feedback": False}
 COVERED_AT_ONCE = 200

@@ -5,17 +5,17 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from governance.models import Role
-from memory import jobs
-from memory.transcripts import text_of
+from memory.episodes.transcripts import text_of
+from memory.jobs import runner
 from mpr_site.web.access import Request, page
-from mpr_site.web.exhibits import similar_episodes
+from mpr_site.web.evidence import similar_episodes
 from mpr_site.web.filters import BY_JOB_STATE
-from mpr_site.web.listing import Filter, count_in_state, listed
+from mpr_site.web.lists import Filter, count_in_state, listed
 from mpr_site.web.responses import address, counted, done, show
 from mpr_site.web.search import Search, by_id, episode_name, labelled
-from reflection.intake import reflect_on_all_failed, unstudied_failures, unstudied_feedback
+from reflection.ingest.intake import reflect_on_all_failed, unstudied_failures, unstudied_feedback
 from reflection.models import Diagnosis, Operation, Reflection
-from reflection.reflecting import propose_from_omit
+from reflection.reflections import propose_from_omit
 
 SEARCH: Search = [
     *("pk", "reason", "error", "tool", "proposal__title", by_id("proposal")),
@@ -33,7 +33,7 @@ def reflections(request: Request) -> HttpResponse:
     every = Reflection.objects.filter(project=request.project)
     rows = every.prefetch_related("episode", "proposal").defer("draft")
     listing = listed(request, rows, search=SEARCH, filters=FILTERS)
-    live = any(count_in_state(every, state) != "0" for state in jobs.UNFINISHED)
+    live = any(count_in_state(every, state) != "0" for state in runner.UNFINISHED)
     return show(request, "reflections/list.html", listing=listing, live=live)
 
 
@@ -61,7 +61,7 @@ def _reflection(request: Request, pk: int) -> Reflection:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    jobs.retry(_reflection(request, pk))
+    runner.retry(_reflection(request, pk))
     return done(request, "The reflection has started again.")
 
 

@@ -7,21 +7,21 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from governance import proposals, reviews
-from governance.drafts import ON_UNKNOWN, ON_VIOLATION
-from governance.evidence import evidence_for, merge_proposals
-from governance.gate import missing_arguments
+from governance.constraints.samples import try_examples
 from governance.models import Candidate, Proposal, Review, Role
+from governance.review import proposals, reviews
 from governance.review.candidates import with_candidate
+from governance.review.drafts import ON_UNKNOWN, ON_VIOLATION
+from governance.review.evidence import evidence_for, merge_proposals
+from governance.review.gate import missing_arguments
 from governance.review.merge import PARTS, merge_parts, parts_of
-from governance.samples import try_examples
 from memory.errors import RefusedError
 from memory.models import Mode, RuleVersion
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
-from mpr_site.web.exhibits import exhibits_of, similar_episodes
+from mpr_site.web.evidence import exhibits_of, similar_episodes
 from mpr_site.web.inputs import asked, cleaned, posted, posted_number, posted_row, whole
-from mpr_site.web.listing import paged
+from mpr_site.web.lists import paged
 from mpr_site.web.pages.review_queue import awaiting_review
 from mpr_site.web.responses import counted, done, show
 from mpr_site.web.results import backtest_result, live_result

@@ -4,11 +4,11 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 from django.http import HttpResponse
 
-from governance.actors import Actor
+from governance.access.actors import Actor
 from governance.models import Candidate, Evidence, Proposal, Review, Role
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import by_tool
-from mpr_site.web.listing import BY_AGE, Filter, listed
+from mpr_site.web.lists import BY_AGE, Filter, listed
 from mpr_site.web.pages.bulk_review import FROM_DOCUMENTS
 from mpr_site.web.responses import show
 

@@ -10,8 +10,8 @@ from memory.text import excerpt
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import cleaned, posted_document
 from mpr_site.web.responses import show
-from reflection.rule_files.exporting import FORMATS, export_rules
-from reflection.rule_files.importing import RuleImport, import_rules
+from reflection.rule_files.exports import FORMATS, export_rules
+from reflection.rule_files.imports import RuleImport, import_rules
 from reflection.rule_files.starter import KINDS, NAME, propose_starter_rules
 
 KIND_CHOICES = [(name, kind.label) for name, kind in KINDS.items()]

@@ -11,25 +11,25 @@ from django.shortcuts import get_object_or_404, redirect
 from evaluation.effects.reports import report_on_rule
 from governance import expiry
 from governance.confidence import nominees
-from governance.drafts import Draft
-from governance.evidence import evidence_for
+from governance.constraints.samples import try_examples
 from governance.models import AuditEvent, Proposal, Role
-from governance.proposals import propose
-from governance.samples import try_examples
+from governance.review.drafts import Draft
+from governance.review.evidence import evidence_for
+from governance.review.proposals import propose
 from governance.staleness import stale_rules
-from memory.catalogue import called_names
 from memory.models import Mode, Rule, RuleVersion
 from memory.models.rules import RuleVersionQuerySet
+from memory.tools.catalogue import called_names
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
-from mpr_site.web.exhibits import exhibits_of
+from mpr_site.web.evidence import exhibits_of
 from mpr_site.web.inputs import posted, posted_number
-from mpr_site.web.listing import Filter, listed, named, paged
+from mpr_site.web.lists import Filter, listed, named, paged
 from mpr_site.web.pages.stale import posted_expiry
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import live_result
 from mpr_site.web.search import Search, by_id, numbered
-from reflection.mining.suggesting import start_mining
+from reflection.mining.job import start_mining
 
 Kind = Proposal.Kind
 EVIDENCE_PER_PAGE = 5

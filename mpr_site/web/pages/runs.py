@@ -13,13 +13,13 @@ from evaluation.models import Experiment
 from evaluation.reports import Report, compare, curve_csv, report_on
 from governance.models import Role
 from memory.models import JobState, Outcome, Run
-from memory.ordering import natural_key, natural_order
+from memory.natural_sort import natural_key, natural_order
 from mpr_site.templatetags.display import task_name
 from mpr_site.web.access import Request, page
 from mpr_site.web.charts import Reading, share_chart
 from mpr_site.web.filters import run_options
 from mpr_site.web.inputs import asked, whole
-from mpr_site.web.listing import BY_AGE, PAGE_SIZE, Choices, Filter, Listing, Sorts, listed
+from mpr_site.web.lists import BY_AGE, PAGE_SIZE, Choices, Filter, Listing, Sorts, listed
 from mpr_site.web.responses import download, show
 
 SORTS = {**BY_AGE, "name": ("By name", natural_order("name")), "rate": ("Highest pass rate", ["-share", "-pk"])}

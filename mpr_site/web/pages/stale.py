@@ -12,7 +12,7 @@ from memory.models import Mode
 from memory.parsing import parse_time
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import posted, posted_rows
-from mpr_site.web.listing import PAGE_SIZE, Choices, Filter, Sorts
+from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts
 from mpr_site.web.responses import counted, done, show
 
 SORTS: Sorts = {"confidence": ("Least confidence", []), "review": ("Review date", []), "title": ("By title", [])}

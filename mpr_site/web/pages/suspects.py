@@ -8,12 +8,12 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from governance.models import Role
+from memory.episodes.tallies import count_suspected
 from memory.models import Episode, JobState, Outcome, Project, RuleVersion, Suspicion
 from memory.models.episodes import SUSPECTED
-from memory.tallies import count_suspected
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import cleaned
-from mpr_site.web.listing import Choices, Filter, count_in_state
+from mpr_site.web.lists import Choices, Filter, count_in_state
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.search import Search, episode_name, indexed_episodes
 from reflection import llm

@@ -3,11 +3,11 @@
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 
+from governance.access.tokens import issue_token, revoke_token
 from governance.models import Member, Role, Token
-from governance.tokens import issue_token, revoke_token
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import asked, posted, posted_row
-from mpr_site.web.listing import Filter, listed
+from mpr_site.web.lists import Filter, listed
 from mpr_site.web.pages.members import site_address
 from mpr_site.web.responses import done, show
 

@@ -9,15 +9,15 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
+from governance.access.projects import acknowledge_tool
 from governance.models import Role
-from governance.projects import acknowledge_tool
 from governance.review.extensions import extensions_for, propose_extension
-from memory.catalogue import called_names
 from memory.models import RuleVersion
+from memory.tools.catalogue import called_names
 from mpr_client._engine import covers
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import cleaned, posted_row
-from mpr_site.web.listing import PAGE_SIZE, Filter, listed
+from mpr_site.web.lists import PAGE_SIZE, Filter, listed
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.steps import data_excerpt
 

@@ -9,18 +9,18 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from governance.models import Decision, Role, Verdict
+from memory.episodes.symptoms import Kind, Symptom, find_symptoms
 from memory.models import Episode, Feedback, RuleVersion, Transcript
-from memory.symptoms import Kind, Symptom, find_symptoms
 from memory.text import storable
 from mpr_site.web.access import Request, page
-from mpr_site.web.expected import pair_calls
+from mpr_site.web.expected_calls import pair_calls
 from mpr_site.web.feedback_forms import EpisodeCommentForm, mark_refused_field, refused_input
 from mpr_site.web.inputs import asked, posted, whole
 from mpr_site.web.pages.queue import next_in_queue
 from mpr_site.web.pages.suspects import confirm, dismiss, suspicion_context
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.steps import STEPS_PER_PAGE, Step, data_excerpt, steps_of
-from reflection.intake import give_feedback, rate_episode, start_reflection
+from reflection.ingest.intake import give_feedback, rate_episode, start_reflection
 from reflection.models import Reflection
 
 MOST_LISTED = 50

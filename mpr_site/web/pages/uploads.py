@@ -7,9 +7,9 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from governance.models import Role
-from memory import jobs
-from memory.episodes import ImportOptions
+from memory.episodes.storage import ImportOptions
 from memory.errors import RefusedError
+from memory.jobs import runner
 from memory.limits import MEGABYTE, NAME_CHARACTERS
 from memory.models import JobState
 from memory.models.spans import Trace
@@ -17,12 +17,12 @@ from memory.parsing import parse_time
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import BY_JOB_STATE, run_options
 from mpr_site.web.inputs import cleaned, posted, posted_document, posted_files, posted_row
-from mpr_site.web.listing import listed, paged
+from mpr_site.web.lists import listed, paged
 from mpr_site.web.responses import counted, done, show
-from reflection.feedback_tables import FeedbackSummary, import_feedback
+from reflection.ingest.feedback_tables import FeedbackSummary, import_feedback
+from reflection.ingest.upload_corrections import move_upload, preview_undo, undo_upload
+from reflection.ingest.uploads import start_upload
 from reflection.models import Upload
-from reflection.upload_corrections import move_upload, preview_undo, undo_upload
-from reflection.uploads import start_upload
 
 FAILED_TRACES_SHOWN = 5
 WARNINGS_SHOWN = 50
@@ -57,7 +57,7 @@ def uploads(request: Request) -> HttpResponse:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    jobs.retry(get_object_or_404(Upload, project=request.project, pk=pk))
+    runner.retry(get_object_or_404(Upload, project=request.project, pk=pk))
     return done(request, "The import has started again.")
 
 

@@ -21,7 +21,7 @@ from mpr_client._engine import (
 )
 from mpr_client._holds import Answer, HoldRequest, checked_wait
 from mpr_client._json import as_text
-from mpr_client._recording import RecordedCall, Recording
+from mpr_client._recorder import RecordedCall, Recording
 
 if TYPE_CHECKING:
     from mpr_client._client import Client

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from mpr_client import _lifecycle, _saving
+from mpr_client import _lifecycle, _snapshots
 from mpr_client._bundle import Bundle, in_utc
 from mpr_client._cache import BundleCache
 from mpr_client._checker import Checker
@@ -20,7 +20,7 @@ from mpr_client._episode import Episode
 from mpr_client._holds import Holds, checked_wait
 from mpr_client._lazy import lazy
 from mpr_client._outbox import Outbox
-from mpr_client._recording import RecordedCall, Recording
+from mpr_client._recorder import RecordedCall, Recording
 from mpr_client._rules import Rule, as_advice
 from mpr_client._spool import Spool
 from mpr_client._storage import folder_for
@@ -165,7 +165,7 @@ class Client:
 
     def restore(self, saved: str | bytes) -> Episode:
         """Go on with an episode from the text that `Episode.save` gave, in this process or another."""
-        return self._open(_saving.restore(self, saved))
+        return self._open(_snapshots.restore(self, saved))
 
     def _open(self, checker: Checker) -> Episode:
         if self._closed:

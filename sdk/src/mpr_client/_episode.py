@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
-from mpr_client import _saving
+from mpr_client import _snapshots
 from mpr_client._checker import Checker, ToolCall
 from mpr_client._engine import Decision, block_text, read_arguments, to_json_value
 
@@ -153,7 +153,7 @@ class Episode:
         """
         with self._checker.lock:
             self._checker.require_open()
-            self._saved = _saving.save(self._checker)
+            self._saved = _snapshots.save(self._checker)
             return self._saved
 
     @contextmanager
@@ -192,7 +192,7 @@ class Episode:
         with checker.lock:
             if checker.finished:
                 return
-            if self._saved and self._saved == _saving.save(checker):
+            if self._saved and self._saved == _snapshots.save(checker):
                 checker.finished = True
                 return
             if interruption:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast, overload
 from mpr_client._checker import Checker
 from mpr_client._engine import Decision
 from mpr_client._episode import BlockedError, current_checker
-from mpr_client._recording import RecordedCall
+from mpr_client._recorder import RecordedCall
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Callable[[object], object]

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from mpr_client._engine import result_text, to_json_text, to_json_value
-from mpr_client._engine.normalising import unreadable
+from mpr_client._engine.json_values import unreadable
 from mpr_client._engine.results import are_text_blocks
 from mpr_client._engine.values import UNREADABLE
 

@@ -11,7 +11,7 @@ from mpr_client._bundle import in_utc
 from mpr_client._client import SEARCH_LIMIT, Client
 from mpr_client._engine import Facts, History, Hold, read_arguments, transcript_of
 from mpr_client._holds import HoldRequest
-from mpr_client._recording import RecordedCall
+from mpr_client._recorder import RecordedCall
 from mpr_client._rules import POLICY_INSTRUCTIONS, RETRIEVE_POLICY_TOOL
 
 INSTRUCTIONS = (

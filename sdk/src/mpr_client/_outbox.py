@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from mpr_client._batches import BATCH_DECISIONS, BATCH_EPISODES, Batch, DecisionPacker, LoggedCheck, pack_episodes
-from mpr_client._recording import Recording
+from mpr_client._recorder import Recording
 from mpr_client._spool import Spool
 from mpr_client._transport import RefusedError, Transport, UnavailableError
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_strings
 
-from governance.constraints.compiling import CompileError, compile_require
+from governance.constraints.compiler import CompileError, compile_require
 from governance.constraints.english import describe
 from governance.constraints.fields import fields_read
 from mpr_client._engine import Condition, Facts, History, arithmetic, conversions

@@ -6,9 +6,9 @@ from random import Random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from governance.constraints.compiling import CompileError
+from governance.constraints.compiler import CompileError
 from tests.governance.constraints.expressions import compare_with_cel, random_args, random_condition
-from tests.sdk.engine.checking import verdict
+from tests.sdk.engine.helpers import verdict
 
 CONDITIONS = int(os.environ.get("MPR_TEST_CONDITIONS", 800))
 

@@ -1,7 +1,7 @@
 from collections import Counter
 from random import Random
 
-from governance.constraints.compiling import CompileError, compile_require
+from governance.constraints.compiler import CompileError, compile_require
 from governance.constraints.conjunction import conjunction
 from governance.constraints.replay import facts_from
 from mpr_client._engine import Condition

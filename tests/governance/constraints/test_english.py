@@ -1,6 +1,6 @@
 import pytest
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.english import describe
 
 

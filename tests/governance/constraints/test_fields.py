@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.fields import FieldsRead, check_fields, fields_read
-from governance.constraints.observed import Observed, unseen_values
+from governance.constraints.observed_fields import Observed, unseen_values
 from memory.errors import RefusedError
 
 CATALOGUE = {

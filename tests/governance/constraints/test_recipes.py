@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sdk.engine.checking import verdict
+from tests.sdk.engine.helpers import verdict
 
 REFERENCE = Path(__file__).parents[3] / "docs/constraints.md"
 BLOCKS = re.findall(r"```cel\n(.*?)```", REFERENCE.read_text("utf-8"), re.DOTALL)

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.replay import example_from, facts_from, replay
+from memory.episodes.records import Call
+from memory.episodes.transcripts import index_calls
 from memory.errors import RefusedError
 from memory.parsing import parse_time
 from memory.readers import read_path
-from memory.records import Call
-from memory.transcripts import index_calls
 from mpr_client._engine import UNPARSED, Condition
 
 NOW = datetime(2024, 5, 15, 15, tzinfo=UTC)

@@ -8,11 +8,11 @@ import yaml
 
 from governance.constraints.replay import facts_from, replay
 from governance.models import Bundle
+from memory.episodes.transcripts import index_calls
 from memory.readers import read_path
-from memory.transcripts import index_calls
 from mpr_client._engine import Ruleset
-from reflection.rule_files.importing import import_rules
-from tests import making
+from reflection.rule_files.imports import import_rules
+from tests import sample
 
 RUNBOOK = Path(__file__).with_name("runbook.yaml")
 BROKEN = {
@@ -36,7 +36,7 @@ BROKEN = {
 def ruleset(project, qa, reviewer):
     assert import_rules(actor=qa, name=RUNBOOK.name, data=RUNBOOK.read_bytes()).rejected == []
     for proposal in project.proposals.all():
-        making.approve(reviewer, proposal)
+        sample.approve(reviewer, proposal)
     return Ruleset(json.loads(bytes(Bundle.objects.get(project=project).body)))
 
 

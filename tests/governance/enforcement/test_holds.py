@@ -4,27 +4,27 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from governance.drafts import Draft
 from governance.enforcement import holds
 from governance.expiry import renew_rules
 from governance.models import Decision, Hold
 from governance.models.holds import in_state
-from governance.proposals import edit_proposal
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal
 from governance.signals import hold_opened
 from governance.staleness import stale_rules
-from memory import jobs
+from memory.jobs import runner
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.pruning import prune
-from tests import making
+from reflection.ingest.retention import prune
+from tests import sample
 from tests.reflection.ingest.remains import tables_holding
 
-ASK = making.CONSTRAINT | {"on_violation": "ask"}
+ASK = sample.CONSTRAINT | {"on_violation": "ask"}
 LARGE = {"order_id": "A1", "amount": 900}
 
 
 @pytest.fixture
 def rule(qa, reviewer):
-    return making.rule(qa, reviewer, mode="enforced", constraint=ASK)
+    return sample.rule(qa, reviewer, mode="enforced", constraint=ASK)
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def decide(api, reviewer):
 def another_rule(qa, reviewer, require, **parts):
     examples = [{"args": LARGE | {"amount": 1}, "expect": "allow"}, {"args": LARGE, "expect": "deny"}]
     constraint = {"require": require, "message": "Another rule.", "examples": examples, **parts}
-    return making.rule(qa, reviewer, mode="enforced", title="Another", constraint=constraint)
+    return sample.rule(qa, reviewer, mode="enforced", title="Another", constraint=constraint)
 
 
 def let_time_pass():
@@ -137,7 +137,7 @@ def test_call_that_a_rule_blocks_is_denied_whatever_was_allowed(qa, reviewer, ch
 
 
 def test_shadow_rule_holds_nothing_and_its_decision_says_that_it_would(api, client, agent, qa, reviewer):
-    making.rule(qa, reviewer, mode="shadow", constraint=ASK)
+    sample.rule(qa, reviewer, mode="shadow", constraint=ASK)
 
     assert api(agent).post("/api/v1/check", {"tool": "refund", "args": LARGE}).json()["allowed"]
     assert not Hold.objects.exists()
@@ -146,12 +146,12 @@ def test_shadow_rule_holds_nothing_and_its_decision_says_that_it_would(api, clie
 
 
 def test_backtest_says_held_for_as_long_as_its_constraint_asks(client, project, qa):
-    making.episode(project, making.refund(900))
-    proposal = making.proposal(qa, mode="enforced", constraint=ASK)
+    sample.episode(project, sample.refund(900))
+    proposal = sample.proposal(qa, mode="enforced", constraint=ASK)
     client.force_login(qa.user)
 
     def page():
-        jobs.finish(proposal.backtest)
+        runner.finish(proposal.backtest)
         return client.get(f"/p/desk/proposals/{proposal.pk}").text
 
     assert "It would have held calls in 1 failed episode" in page()
@@ -207,7 +207,7 @@ def test_erasure_takes_a_holds_text_and_its_allowance_and_refuses_another(projec
     decide(check(args, user_message="I am Lovelace."), comment="Lovelace is known to us.")
     check(args, episode="e2")
     assert tables_holding("Lovelace") == {"Hold", "Decision"}
-    episode = making.episode(project, external_id="e1")
+    episode = sample.episode(project, external_id="e1")
 
     erase_episode(actor=admin, episode=episode, reason="Asked.")
     assert [(hold.state, hold.args) for hold in Hold.objects.order_by("pk")] == [("expired", None), ("waiting", args)]

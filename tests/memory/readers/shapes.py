@@ -3,9 +3,9 @@
 import io
 import json
 
+from memory.episodes.records import EpisodeRecord, Rejected
+from memory.episodes.transcripts import index_calls
 from memory.readers import read_stream, unread
-from memory.records import EpisodeRecord, Rejected
-from memory.transcripts import index_calls
 
 SYSTEM, ASK, SORRY = "Be brief.", "Refund my café order.", "It is too late for that."
 TURNS = [

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memory import limits
+from memory.episodes.records import Rejected
+from memory.formats.json_stream import Scanner
 from memory.readers import read_path, read_stream
-from memory.readers.scanner import Scanner
-from memory.readers.splitting import split_text
-from memory.records import Rejected
+from memory.readers.splitter import split_text
 from tests.memory.readers import shapes
 from tests.memory.readers.shapes import CALLS, calls_of, lines, read, read_one, said
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memory.episodes.records import Rejected
+from memory.episodes.transcripts import first_request, index_calls, text_of
 from memory.errors import TooLargeError
 from memory.readers import is_batch, read_batch, read_document, read_path
-from memory.records import Rejected
-from memory.transcripts import first_request, index_calls, text_of
 from tests.memory.readers import logs, shapes
 from tests.memory.readers.shapes import CALLS, calls_of, lines, read, read_one, said, warnings_of
 

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from memory import limits
+from memory.episodes.transcripts import first_request, index_calls, text_of, user_message_before
 from memory.readers import read_path, sources
-from memory.transcripts import first_request, index_calls, text_of, user_message_before
 from tests.memory.readers import logs, shapes
 from tests.memory.readers.logs import claude_line, codex_line, tool_use
 from tests.memory.readers.shapes import ASK, CALLS, calls_of, lines, read, read_one, said, warnings_of

@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from memory.episodes.transcripts import index_calls
 from memory.errors import RefusedError, TooLargeError
 from memory.readers import read_document
-from memory.transcripts import index_calls
 from tests.memory.readers.shapes import chat, said
 
 

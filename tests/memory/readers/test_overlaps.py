@@ -1,6 +1,6 @@
 import pytest
 
-from memory.transcripts import index_calls, text_of
+from memory.episodes.transcripts import index_calls, text_of
 from tests.memory.readers.shapes import chat_call, lines, read, read_one, said, warnings_of
 
 TRIMMINGS = {

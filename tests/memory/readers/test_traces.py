@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memory.episodes import outcome_of
-from memory.records import Remark
-from memory.transcripts import index_calls, text_of
+from memory.episodes.records import Remark
+from memory.episodes.storage import outcome_of
+from memory.episodes.transcripts import index_calls, text_of
 from tests.memory.readers import logs, shapes
 from tests.memory.readers.shapes import CALLS, calls_of, chat_call, genai_model, genai_tool, read, read_one, said, span
 

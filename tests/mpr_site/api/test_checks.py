@@ -4,23 +4,23 @@ import json
 import pytest
 from django.core.cache import cache
 
+from governance.access.tokens import issue_token, revoke_token
 from governance.models import Decision, Token
-from governance.tokens import issue_token, revoke_token
 from mpr_site.api.checks import with_quick_checks
-from tests import making
+from tests import sample
 
 CALL = {"tool": "refund", "args": {"amount": 900}}
 
 
 @pytest.fixture
 def secret(agent, qa, reviewer):
-    making.rule(qa, reviewer, mode="enforced")
+    sample.rule(qa, reviewer, mode="enforced")
     return issue_token(actor=agent, member=agent.project.members.get(user=agent.user), role="agent")
 
 
 @pytest.fixture
 def one_minute(monkeypatch):
-    monkeypatch.setattr("mpr_site.api.throttling.WINDOW_SECONDS", 10**9)
+    monkeypatch.setattr("mpr_site.api.throttles.WINDOW_SECONDS", 10**9)
     cache.clear()
     yield
     cache.clear()

@@ -4,7 +4,7 @@ import pytest
 
 from memory.models import Episode
 from reflection.models import Reflection
-from tests import making
+from tests import sample
 
 URL = "/api/v1/episodes"
 
@@ -14,7 +14,7 @@ def post_text(client, text):
 
 
 def test_episode_is_created_once_and_a_repeat_gets_its_id(api, agent):
-    client, body = api(agent), making.body(making.refund(20), outcome="passed")
+    client, body = api(agent), sample.body(sample.refund(20), outcome="passed")
 
     first, second = client.post(URL, body), client.post(URL, body)
 
@@ -24,9 +24,9 @@ def test_episode_is_created_once_and_a_repeat_gets_its_id(api, agent):
 
 def test_other_content_under_one_external_id_is_a_conflict(api, agent):
     client = api(agent)
-    client.post(URL, making.body(making.refund(20), external_id="ticket-1"))
+    client.post(URL, sample.body(sample.refund(20), external_id="ticket-1"))
 
-    reply = client.post(URL, making.body(making.refund(30), external_id="ticket-1"))
+    reply = client.post(URL, sample.body(sample.refund(30), external_id="ticket-1"))
 
     assert (reply.status_code, reply["Content-Type"]) == (409, "application/problem+json")
     assert reply.json()["errors"][0]["field"] == "external_id"
@@ -34,15 +34,20 @@ def test_other_content_under_one_external_id_is_a_conflict(api, agent):
 
 
 def test_only_a_new_failed_episode_starts_a_reflection(api, agent):
-    client, failed = api(agent), making.body(outcome="failed")
-    for body in (failed, failed, making.body(outcome="passed"), making.body()):
+    client, failed = api(agent), sample.body(outcome="failed")
+    for body in (failed, failed, sample.body(outcome="passed"), sample.body()):
         client.post(URL, body)
 
     assert [(each.episode.outcome, each.state) for each in Reflection.objects.all()] == [("failed", "waiting")]
 
 
 def test_batch_keeps_the_good_episodes_and_names_the_bad(api, agent):
-    batch = [making.body(external_id="a"), making.body(outcome="splendid"), making.body(external_id="a"), making.body()]
+    batch = [
+        sample.body(external_id="a"),
+        sample.body(outcome="splendid"),
+        sample.body(external_id="a"),
+        sample.body(),
+    ]
 
     reply = api(agent).post(URL, batch)
 
@@ -52,7 +57,7 @@ def test_batch_keeps_the_good_episodes_and_names_the_bad(api, agent):
 
 def test_transcript_comes_back_whole_with_nul_surrogates_and_unparsed_arguments(api, qa):
     client = api(qa)
-    body = making.body(("refund", '{"amount": ', "odd \x00 and \ud800"), request="Refund \x00 \udfff please")
+    body = sample.body(("refund", '{"amount": ', "odd \x00 and \ud800"), request="Refund \x00 \udfff please")
     pk = post_text(client, json.dumps(body)).json()["id"]
 
     shown = client.get(f"{URL}/{pk}").json()
@@ -64,7 +69,7 @@ def test_transcript_comes_back_whole_with_nul_surrogates_and_unparsed_arguments(
 
 def test_nan_is_served_as_text_so_that_the_reply_is_json(api, qa):
     client = api(qa)
-    pk = post_text(client, json.dumps(making.body(context={"limit": float("nan")}))).json()["id"]
+    pk = post_text(client, json.dumps(sample.body(context={"limit": float("nan")}))).json()["id"]
 
     assert client.get(f"{URL}/{pk}").json()["context"] == {"limit": "NaN"}
 
@@ -78,7 +83,7 @@ def test_nan_is_served_as_text_so_that_the_reply_is_json(api, qa):
         ('{"messages": [{"role": "user", "content": "Hi"}], "trial": "x"}', 400, "trial"),
         ("[" * 65 + "]" * 65, 413, "64"),
         (json.dumps({"messages": [{"role": "user", "content": "Hi"}] * 10_001}), 413, "10,000"),
-        (json.dumps(making.body(request="x" * 21 * 1024 * 1024)), 413, "20 MB"),
+        (json.dumps(sample.body(request="x" * 21 * 1024 * 1024)), 413, "20 MB"),
     ],
     ids=["broken", "empty", "no episodes", "trial", "deep", "steps", "bytes"],
 )
@@ -91,7 +96,7 @@ def test_bad_body_is_refused_with_its_cause_and_stores_nothing(api, agent, text,
 
 
 def test_list_pages_by_limit_newest_first_and_filters(api, project, qa):
-    episodes = [making.episode(project, outcome=outcome) for outcome in ("failed", "passed", "failed", "failed")]
+    episodes = [sample.episode(project, outcome=outcome) for outcome in ("failed", "passed", "failed", "failed")]
     client = api(qa)
 
     first = client.get(f"{URL}?outcome=failed&limit=2").json()
@@ -109,7 +114,7 @@ def test_bad_list_parameter_is_named(api, qa, query):
 
 
 def test_feedback_corrects_the_outcome_and_starts_one_reflection(api, project, qa):
-    episode, client = making.episode(project, making.refund(900), outcome="passed"), api(qa)
+    episode, client = sample.episode(project, sample.refund(900), outcome="passed"), api(qa)
     body = {"text": "Too much.", "step": 3, "outcome": "failed"}
 
     statuses = [client.post(f"{URL}/{episode.pk}/feedback", body).status_code for _ in range(2)]
@@ -125,14 +130,14 @@ def test_feedback_corrects_the_outcome_and_starts_one_reflection(api, project, q
     [({}, "text"), ({"text": " "}, "text"), ({"text": "x" * 10_001}, "text"), ({"text": "No.", "step": 99}, "step")],
 )
 def test_bad_feedback_names_its_field(api, project, qa, body, field):
-    reply = api(qa).post(f"{URL}/{making.episode(project).pk}/feedback", body)
+    reply = api(qa).post(f"{URL}/{sample.episode(project).pk}/feedback", body)
 
     assert (reply.status_code, reply.json()["errors"][0]["field"]) == (400, field)
     assert not project.feedback.exists()
 
 
 def test_failed_reflection_can_be_retried_and_a_waiting_one_cannot(api, project, qa):
-    reflection = Reflection.objects.create(project=project, episode=making.episode(project), state="failed", attempts=4)
+    reflection = Reflection.objects.create(project=project, episode=sample.episode(project), state="failed", attempts=4)
     client, url = api(qa), f"/api/v1/reflections/{reflection.pk}/retry"
 
     assert client.post(url).json()["state"] == "waiting"
@@ -140,8 +145,8 @@ def test_failed_reflection_can_be_retried_and_a_waiting_one_cannot(api, project,
 
 
 def test_feedback_takes_a_fault_a_tool_a_rule_and_next_time(qa, reviewer, outsider, api):
-    rule, episode = making.rule(qa, reviewer), making.episode(qa.project, making.refund(40))
-    foreign = making.rule(outsider, making.member(outsider.project, "other", "reviewer"))
+    rule, episode = sample.rule(qa, reviewer), sample.episode(qa.project, sample.refund(40))
+    foreign = sample.rule(outsider, sample.member(outsider.project, "other", "reviewer"))
     client, path = api(qa), f"/api/v1/episodes/{episode.pk}/feedback"
     body = {"fault": "wrong_rule", "tool": "refund", "rule": rule.pk, "next_time": "Refund up to 200."}
     created = client.post(path, body)

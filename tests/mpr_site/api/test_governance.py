@@ -6,10 +6,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from governance.models import Decision
-from tests import making
+from tests import sample
 
 API = "/api/v1"
-ADDITION = {"kind": "add", "tool": "refund", "title": "Keep refunds small", "spec": making.SPEC}
+ADDITION = {"kind": "add", "tool": "refund", "title": "Keep refunds small", "spec": sample.SPEC}
 
 
 def approve(client, proposal, **extra):
@@ -27,7 +27,7 @@ def test_proposal_reaches_the_bundle_and_search_only_once_approved(api, agent, q
 
     rule = reply.json()["proposal"]["rule"]
     assert (reply.status_code, reply.json()["proposal"]["state"]) == (201, "applied")
-    published = {"id": rule, "version": 1, "tool": "refund", "title": ADDITION["title"], "spec": making.SPEC}
+    published = {"id": rule, "version": 1, "tool": "refund", "title": ADDITION["title"], "spec": sample.SPEC}
     assert robot.get(f"{API}/bundle").json() == {
         "format": 1,
         "project": "desk",
@@ -42,14 +42,14 @@ def test_author_gets_403_and_an_old_digest_409(api, reviewer, admin):
     proposal = author.post(f"{API}/proposals", ADDITION).json()
     edited = author.patch(f"{API}/proposals/{proposal['id']}", {"spec": {"action": "Ask first."}}).json()
 
-    assert edited["spec"] == making.SPEC | {"action": "Ask first."}
+    assert edited["spec"] == sample.SPEC | {"action": "Ask first."}
     assert approve(author, edited).status_code == 403
     assert approve(api(admin), proposal).status_code == 409
     assert approve(api(admin), edited).status_code == 201
 
 
 def test_rival_revision_is_outdated_until_rebased(api, qa, reviewer):
-    rule, author, judge = making.rule(qa, reviewer), api(qa), api(reviewer)
+    rule, author, judge = sample.rule(qa, reviewer), api(qa), api(reviewer)
     first, second = (
         author.post(f"{API}/proposals", {"kind": "revise", "rule": rule.pk, "spec": spec}).json()
         for spec in ({"action": "One."}, {"trigger": "Two."})
@@ -68,11 +68,11 @@ def test_rival_revision_is_outdated_until_rebased(api, qa, reviewer):
         ({"kind": "invent"}, "kind"),
         ({"title": 7}, "title"),
         ({"spec": {"trigger": "Only this."}}, "spec.preconditions"),
-        ({"spec": making.SPEC | {"acton": "x"}}, "spec.acton"),
-        ({"spec": making.SPEC | {"action": "\x00"}}, "spec.action"),
+        ({"spec": sample.SPEC | {"acton": "x"}}, "spec.acton"),
+        ({"spec": sample.SPEC | {"action": "\x00"}}, "spec.action"),
         ({"kind": "revise", "rule": 999_999}, "rule"),
-        ({"mode": "shadow", "constraint": making.CONSTRAINT | {"examples": [7]}}, "constraint.examples[0]"),
-        ({"mode": "shadow", "constraint": making.CONSTRAINT | {"examples": [{}]}}, "constraint.examples[0].expect"),
+        ({"mode": "shadow", "constraint": sample.CONSTRAINT | {"examples": [7]}}, "constraint.examples[0]"),
+        ({"mode": "shadow", "constraint": sample.CONSTRAINT | {"examples": [{}]}}, "constraint.examples[0].expect"),
     ],
 )
 def test_bad_proposal_names_its_field(api, qa, change, field):
@@ -82,7 +82,7 @@ def test_bad_proposal_names_its_field(api, qa, change, field):
 
 
 def test_unchanged_bundle_is_304_and_reads_no_rule(api, agent, qa, reviewer):
-    making.rule(qa, reviewer)
+    sample.rule(qa, reviewer)
     robot = api(agent)
     first = robot.get(f"{API}/bundle")
     assert first["ETag"] == f'"{hashlib.sha256(first.content).hexdigest()}"'
@@ -91,20 +91,20 @@ def test_unchanged_bundle_is_304_and_reads_no_rule(api, agent, qa, reviewer):
         assert robot.get(f"{API}/bundle", HTTP_IF_NONE_MATCH=first["ETag"]).status_code == 304
 
     assert not [query for query in queries if "memory_rule" in query["sql"] or "body" in query["sql"]]
-    making.rule(qa, reviewer, title="Another")
+    sample.rule(qa, reviewer, title="Another")
     assert robot.get(f"{API}/bundle", HTTP_IF_NONE_MATCH=first["ETag"]).status_code == 200
 
 
 def test_promotion_waits_for_its_backtest_then_blocks_and_can_be_suspended(api, project, agent, qa, reviewer, admin):
-    rule, robot, judge = making.rule(qa, reviewer), api(agent), api(reviewer)
-    making.episode(project, making.refund(900), outcome="passed")
+    rule, robot, judge = sample.rule(qa, reviewer), api(agent), api(reviewer)
+    sample.episode(project, sample.refund(900), outcome="passed")
     call = {"tool": "refund", "args": {"amount": 900}}
-    promotion = {"kind": "promote", "rule": rule.pk, "mode": "enforced", "constraint": making.CONSTRAINT}
+    promotion = {"kind": "promote", "rule": rule.pk, "mode": "enforced", "constraint": sample.CONSTRAINT}
     proposal = api(qa).post(f"{API}/proposals", promotion).json()
-    assert proposal["constraint"]["examples"] == making.CONSTRAINT["examples"]
+    assert proposal["constraint"]["examples"] == sample.CONSTRAINT["examples"]
 
     assert approve(judge, proposal).status_code == 409
-    making.finish_jobs()
+    sample.finish_jobs()
     assert approve(judge, proposal).json()["errors"][0]["field"] == "comment"
     assert approve(judge, proposal, comment="That grader was wrong.").status_code == 201
 
@@ -125,7 +125,7 @@ def test_promotion_waits_for_its_backtest_then_blocks_and_can_be_suspended(api, 
 
 
 def test_expired_rule_leaves_the_bundle_search_and_checks(api, agent, qa, reviewer, admin):
-    rule, robot = making.rule(qa, reviewer, mode="enforced"), api(agent)
+    rule, robot = sample.rule(qa, reviewer, mode="enforced"), api(agent)
 
     assert api(admin).post(f"{API}/rules/{rule.pk}/expire", {"reason": "Gone."}).json()["state"] == "expired"
 
@@ -145,7 +145,7 @@ def test_bad_check_names_its_field(api, agent, body, field):
 
 
 def test_check_of_a_new_tool_beside_enforced_rules_raises_an_alert(api, project, agent, qa, reviewer):
-    making.rule(qa, reviewer, mode="enforced")
+    sample.rule(qa, reviewer, mode="enforced")
 
     assert api(agent).post(f"{API}/check", {"tool": "refund_v2", "args": {}}).json()["allowed"]
 
@@ -163,11 +163,11 @@ def test_trying_a_condition_gives_its_verdict_or_where_it_does_not_compile(api, 
 
 
 def test_backtest_is_accepted_and_later_gives_its_counts(api, project, qa):
-    episode, client = making.episode(project, making.refund(900)), api(qa)
+    episode, client = sample.episode(project, sample.refund(900)), api(qa)
 
     started = client.post(f"{API}/backtests", {"tool": "refund", "require": "args.amount <= 100"})
     assert (started.status_code, started.json()["state"], started.json()["calls"]) == (202, "waiting", None)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     done = client.get(started["Location"]).json()
     assert (done["state"], done["calls"], done["failed_episodes_blocked"]) == ("done", 1, 1)
@@ -175,7 +175,7 @@ def test_backtest_is_accepted_and_later_gives_its_counts(api, project, qa):
 
 
 def test_decisions_are_stored_once_and_not_for_another_projects_rule(api, agent, qa, reviewer, outsider):
-    rule = making.rule(qa, reviewer, mode="shadow")
+    rule = sample.rule(qa, reviewer, mode="shadow")
     result = {"rule": rule.pk, "version": 1, "mode": "shadow", "verdict": "violated", "message": "x", "blocks": False}
     body = {
         "decisions": [{"id": "d1", "tool": "refund", "revision": 1, "at": "2025-01-01T00:00Z", "results": [result]}]
@@ -199,10 +199,10 @@ def test_proposal_list_takes_as_many_queries_for_many_rows_as_for_one(api, qa):
             client.get(f"{API}/proposals")
         return len(captured)
 
-    making.proposal(qa, mode="shadow", constraint=making.CONSTRAINT)
+    sample.proposal(qa, mode="shadow", constraint=sample.CONSTRAINT)
     few = queries()
     for _ in range(5):
-        making.proposal(qa, mode="shadow", constraint=making.CONSTRAINT)
+        sample.proposal(qa, mode="shadow", constraint=sample.CONSTRAINT)
 
     assert queries() == few
 
@@ -229,7 +229,7 @@ def test_unknown_route_and_missing_token_get_problem_documents(client, db):
 
 def test_misspelt_keys_are_refused_and_null_stands_for_left_out(api, qa):
     client = api(qa)
-    misspelt = ADDITION | {"mode": "shadow", "constraint": making.CONSTRAINT | {"onUnknown": "allow"}}
+    misspelt = ADDITION | {"mode": "shadow", "constraint": sample.CONSTRAINT | {"onUnknown": "allow"}}
 
     assert client.post(f"{API}/proposals", misspelt).json()["errors"][0]["field"] == "constraint.onUnknown"
     proposal = client.post(f"{API}/proposals", ADDITION | {"mode": None, "reason": None}).json()
@@ -238,12 +238,12 @@ def test_misspelt_keys_are_refused_and_null_stands_for_left_out(api, qa):
 
 def test_result_in_text_blocks_reads_the_same_in_a_check_as_in_a_backtest(api, project, qa):
     require, blocks = 'seen("id", args.id).paid', [{"type": "text", "text": '{"id": "A", "paid": true}'}]
-    body = making.body(("get", {}, ""), ("refund", {"id": "A"}, "Done."))
+    body = sample.body(("get", {}, ""), ("refund", {"id": "A"}, "Done."))
     body["messages"][3]["content"] = blocks
     client = api(qa)
     client.post(f"{API}/episodes", body)
     started = client.post(f"{API}/backtests", {"tool": "refund", "require": require})
-    making.finish_jobs()
+    sample.finish_jobs()
 
     facts = {"args": {"id": "A"}, "history": [{"tool": "get", "result": blocks}]}
     assert client.post(f"{API}/constraints/try", {"require": require, **facts}).json()["verdict"] == "satisfied"

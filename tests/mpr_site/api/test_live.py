@@ -9,21 +9,21 @@ import pytest
 from django.db import OperationalError
 from django.utils import timezone
 
-from governance.constraints.compiling import compile_require
+from governance.access.tokens import issue_token
+from governance.constraints.compiler import compile_require
 from governance.constraints.replay import example_from, facts_from, replay
-from governance.decisions import call_of
 from governance.enforcement import event_log
+from governance.enforcement.decisions import call_of
 from governance.enforcement.holds import decide_hold
 from governance.models import Decision, Hold
-from governance.tokens import issue_token
 from memory import limits
+from memory.episodes.transcripts import stated_calls
 from memory.models import Episode, LiveEpisode, LiveEvent
-from memory.transcripts import stated_calls
 from mpr_client._engine import Condition
 from mpr_site.api.checks import with_quick_checks
 from reflection.ingest.erasure import erase_episode
 from reflection.tasks import finish_idle_episodes
-from tests import making
+from tests import sample
 from tests.conftest import ROOT
 from tests.reflection.ingest.remains import tables_holding
 
@@ -34,7 +34,7 @@ OTHER = {"tool": "refund", "args": {"order_id": "B2"}}
 @pytest.fixture
 def live(api, agent, qa, reviewer):
     """`live(action, body)` posts to an episode of a project in which an order is refunded only once."""
-    making.rule(qa, reviewer, mode="enforced", constraint=making.ONLY_ONCE)
+    sample.rule(qa, reviewer, mode="enforced", constraint=sample.ONLY_ONCE)
     client = api(agent)
 
     def post(action, body=None, episode="chat-1", **fields):
@@ -147,7 +147,7 @@ def test_call_that_ran_although_it_was_blocked_counts(live):
 
 @pytest.mark.parametrize(("action", "last"), [("allow", "pending"), ("deny", "blocked")])
 def test_held_call_gets_the_reviewers_answer_when_it_is_checked_again(live, qa, reviewer, action, last):
-    making.rule(qa, reviewer, mode="enforced", title="Ask", constraint=making.CONSTRAINT | {"on_violation": "ask"})
+    sample.rule(qa, reviewer, mode="enforced", title="Ask", constraint=sample.CONSTRAINT | {"on_violation": "ask"})
     call = {"tool": "refund", "args": {"order_id": "A1", "amount": 900}, "call_id": "a"}
     waiting = live("check", call, user_message="All of it.").json()
     hold = Hold.objects.get(pk=waiting["hold"]["id"], episode_key="chat-1")
@@ -166,9 +166,9 @@ def test_held_call_gets_the_reviewers_answer_when_it_is_checked_again(live, qa, 
 
 @pytest.mark.parametrize("call_id", ["a", None])
 def test_held_attempt_is_not_in_the_history_live_or_replayed(live, qa, reviewer, call_id):
-    making.rule(qa, reviewer, mode="enforced", title="Ask", constraint=making.CONSTRAINT | {"on_violation": "ask"})
-    no_repeat = making.ONLY_ONCE | {"require": "!history.exists(c, c.tool == tool && c.args.order_id == args.order_id)"}
-    making.rule(qa, reviewer, mode="enforced", title="No repeats", constraint=no_repeat)
+    sample.rule(qa, reviewer, mode="enforced", title="Ask", constraint=sample.CONSTRAINT | {"on_violation": "ask"})
+    no_repeat = sample.ONLY_ONCE | {"require": "!history.exists(c, c.tool == tool && c.args.order_id == args.order_id)"}
+    sample.rule(qa, reviewer, mode="enforced", title="No repeats", constraint=no_repeat)
     call = {"tool": "refund", "args": {"order_id": "A1", "amount": 900}, "call_id": call_id}
     assert [live("check", call).json()["hold"]["state"] for _ in range(2)] == ["waiting"] * 2
 
@@ -182,7 +182,7 @@ def test_held_attempt_is_not_in_the_history_live_or_replayed(live, qa, reviewer,
 
 
 def test_finishing_expires_the_episodes_waiting_holds(live, qa, reviewer):
-    making.rule(qa, reviewer, mode="enforced", title="Ask", constraint=making.CONSTRAINT | {"on_violation": "ask"})
+    sample.rule(qa, reviewer, mode="enforced", title="Ask", constraint=sample.CONSTRAINT | {"on_violation": "ask"})
     for episode in ("chat-1", "chat-2"):
         live("check", {"tool": "refund", "args": {"order_id": "A1", "amount": 900}}, episode=episode)
 
@@ -211,7 +211,7 @@ def test_context_that_changed_between_checks_is_unknown_afterwards(live):
 def test_typescript_example_is_denied_once_and_leaves_its_episode(live_server, agent, qa, reviewer):
     if not (node := shutil.which("node")):
         pytest.skip("Node is not installed")
-    making.rule(qa, reviewer, mode="enforced")
+    sample.rule(qa, reviewer, mode="enforced")
     env = {"MPR_URL": live_server.url, "MPR_TOKEN": secret_of(agent)}
 
     source = (ROOT / "sdk/examples/live_agent.ts").read_text()
@@ -228,7 +228,7 @@ def test_check_that_could_not_be_stored_leaves_nothing_pending(live, monkeypatch
 
     live("check", OTHER)
     with monkeypatch.context() as patch:
-        patch.setattr("governance.checking.insert_decisions", fail)
+        patch.setattr("governance.enforcement.checks.insert_decisions", fail)
         assert live("check", REFUND, call_id="a").status_code == 503
 
     assert [allowed(live("check", call)) for call in (REFUND, OTHER)] == [True, False]
@@ -281,7 +281,7 @@ def test_finished_or_erased_episode_takes_no_more(live, admin):
 def test_transcript_posted_under_the_id_becomes_the_episode_and_its_erasure_reaches_the_live_one(live, project, admin):
     for name in ("chat-1", "chat-2"):
         live("check", REFUND, episode=name, user_message=f"A secret of {name}")
-    kept, erased = (making.episode(project, external_id=name) for name in ("chat-1", "chat-2"))
+    kept, erased = (sample.episode(project, external_id=name) for name in ("chat-1", "chat-2"))
 
     erase_episode(actor=admin, episode=erased, reason="Asked.")
 
@@ -295,7 +295,7 @@ def test_redaction_reaches_an_episode_under_way_and_what_it_writes_later(live, p
     live("check", OTHER | {"args": {"order_id": name}}, episode=name, user_message=f"I am {name}.", context={name: 1})
     live("record", {"tool": "look_up", "args": {}, "result": {"name": name}}, episode=name, call_id=name)
 
-    erase_episode(actor=admin, episode=making.episode(project), reason="Asked.", redact=[name])
+    erase_episode(actor=admin, episode=sample.episode(project), reason="Asked.", redact=[name])
 
     assert not tables_holding(name)
     assert [allowed(live("check", REFUND, episode=name)) for _ in range(2)] == [True, False]

@@ -15,11 +15,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from governance.tokens import issue_token
+from governance.access.tokens import issue_token
 from memory.models.spans import Span
 from mpr_site.api import traces
 from mpr_site.api.traces import BODY_BYTES, JSON, PROTOBUF
-from reflection.traces import assemble_traces
+from reflection.ingest.traces import assemble_traces
 from tests.memory.readers import shapes
 
 
@@ -41,7 +41,7 @@ def recorded_spans():
 
 
 def test_real_exporters_spans_become_one_episode_though_late_twice_and_out_of_order(live_server, agent, monkeypatch):
-    monkeypatch.setattr("reflection.traces.QUIET", timedelta(0))
+    monkeypatch.setattr("reflection.ingest.traces.QUIET", timedelta(0))
     token = issue_token(actor=agent, member=agent.project.members.get(), role="agent")
     spans = recorded_spans()
 

@@ -12,13 +12,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from django.db.models import F
 from django.utils import timezone
 
-from governance.drafts import Draft
-from governance.members import remove_member, set_role
-from governance.projects import change_settings
-from governance.proposals import edit_proposal
-from governance.reviews import review
-from memory import jobs
+from governance.access.members import remove_member, set_role
+from governance.access.projects import change_settings
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal
+from governance.review.reviews import review
 from memory.errors import ForbiddenError, RefusedError
+from memory.jobs import runner
 from memory.models import User
 from mpr_site.models import Delivery, Event, Webhook
 from mpr_site.notifications import transport
@@ -26,13 +26,13 @@ from mpr_site.notifications.batches import queue_batches
 from mpr_site.notifications.email import set_email
 from mpr_site.notifications.webhooks import add_webhook, queue_test
 from reflection.ingest.erasure import erase_episode
-from reflection.intake import give_feedback
+from reflection.ingest.intake import give_feedback
 from reflection.models import PolicyDocument
-from reflection.policies.importing import start_policy_import
-from tests import making
-from tests.mpr_site.web.visiting import Visitor
+from reflection.policies.imports import start_policy_import
+from tests import sample
+from tests.mpr_site.web.visitors import Visitor
 from tests.receivers import MailServer, WebhookReceiver
-from tests.running import free_port
+from tests.site_process import free_port
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def queue_after(seconds):
 def attempt():
     """One attempt at each waiting delivery, whenever it is due."""
     Delivery.objects.filter(state="waiting").update(due_at=timezone.now())
-    while jobs.run_next(Delivery.objects.all()):
+    while runner.run_next(Delivery.objects.all()):
         pass
     return Delivery.objects.order_by("pk").last()
 
@@ -83,7 +83,7 @@ def deliver():
 
 def test_a_policy_import_sends_one_message_however_slowly_it_goes(project, qa, mail, receiver, webhook):
     policy = "".join(f"# Topic {number}\n\nNever promise item {number} to a customer.\n\n" for number in range(23))
-    jobs.finish(start_policy_import(actor=qa, name="policy.md", data=policy.encode()))
+    runner.finish(start_policy_import(actor=qa, name="policy.md", data=policy.encode()))
     queue_after(5)
     PolicyDocument.objects.update(state="running")
     queue_after(60)
@@ -102,9 +102,9 @@ def test_a_policy_import_sends_one_message_however_slowly_it_goes(project, qa, m
 
 
 def test_events_that_never_pause_are_sent_in_the_end(qa, webhook):
-    making.proposal(qa)
+    sample.proposal(qa)
     Event.objects.update(created_at=timezone.now() - timedelta(minutes=6))
-    making.proposal(qa)
+    sample.proposal(qa)
 
     queue_batches()
 
@@ -112,10 +112,10 @@ def test_events_that_never_pause_are_sent_in_the_end(qa, webhook):
 
 
 def test_a_held_call_goes_at_once_and_no_message_quotes_an_episode(agent, qa, reviewer, api, mail, receiver, webhook):
-    making.rule(qa, reviewer, title="Xanthe", mode="enforced", constraint=making.CONSTRAINT | {"on_violation": "ask"})
-    episode = making.episode(qa.project, making.refund(900))
+    sample.rule(qa, reviewer, title="Xanthe", mode="enforced", constraint=sample.CONSTRAINT | {"on_violation": "ask"})
+    episode = sample.episode(qa.project, sample.refund(900))
     give_feedback(actor=qa, episode=episode, text="Xanthe was kept waiting.", step=3)
-    making.finish_jobs()
+    sample.finish_jobs()
     quoting = qa.project.proposals.get(state="open")
     assert "Xanthe" in quoting.title
     review(actor=reviewer, proposal=quoting, action="reject", digest=quoting.digest, comment="Not Xanthe.")
@@ -138,11 +138,11 @@ def test_a_held_call_goes_at_once_and_no_message_quotes_an_episode(agent, qa, re
 
 
 def test_redaction_reaches_a_waiting_message_and_leaves_the_address(qa, admin, receiver, webhook):
-    making.proposal(qa, tool="ring_xanthe")
+    sample.proposal(qa, tool="ring_xanthe")
     queue_after(11)
 
     erase_episode(
-        actor=admin, episode=making.episode(qa.project), reason="Asked.", redact=["ring_xanthe", "private-path"]
+        actor=admin, episode=sample.episode(qa.project), reason="Asked.", redact=["ring_xanthe", "private-path"]
     )
     attempt()
 
@@ -152,7 +152,7 @@ def test_redaction_reaches_a_waiting_message_and_leaves_the_address(qa, admin, r
 
 def test_names_stay_text_in_slack_and_in_headers(qa, admin, mail, receiver, webhook):
     change_settings(actor=admin, name="Café & <!channel>\r\nBcc: x@desk.test")
-    making.proposal(qa, tool="<http://127.0.0.1|pay>")
+    sample.proposal(qa, tool="<http://127.0.0.1|pay>")
 
     deliver()
 
@@ -164,9 +164,9 @@ def test_names_stay_text_in_slack_and_in_headers(qa, admin, mail, receiver, webh
 
 def test_a_webhook_gets_the_kinds_that_it_takes_and_a_much_edited_proposal_once(qa, reviewer, owner, receiver):
     webhook = add_webhook(actor=owner, url=receiver.url, kinds=["proposal.waiting"])
-    proposal = making.proposal(qa)
+    proposal = sample.proposal(qa)
     edit_proposal(actor=qa, proposal=proposal, draft=Draft(title="Another title"))
-    making.approve(reviewer, proposal)
+    sample.approve(reviewer, proposal)
 
     deliver()
 
@@ -184,17 +184,17 @@ def test_a_webhook_gets_the_kinds_that_it_takes_and_a_much_edited_proposal_once(
     ],
 )
 def test_mail_that_is_queued_is_not_sent_to_someone_who_has_left_or_declined(qa, reviewer, admin, mail, change):
-    making.proposal(qa)
+    sample.proposal(qa)
     queue_after(11)
     change(admin, reviewer.user)
-    making.proposal(qa)
+    sample.proposal(qa)
 
     assert deliver().log[0][1].startswith("Not sent")
     assert (mail.messages, Delivery.objects.count()) == ([], 1)
 
 
 def test_a_message_whose_subject_is_gone_is_not_sent(qa, receiver, webhook):
-    proposal = making.proposal(qa)
+    proposal = sample.proposal(qa)
     queue_after(11)
     proposal.delete()
 
@@ -203,7 +203,7 @@ def test_a_message_whose_subject_is_gone_is_not_sent(qa, receiver, webhook):
 
 def test_a_retry_has_the_same_id_and_is_logged(qa, admin, mail, receiver, webhook):
     mail.replies, receiver.statuses = ["451 Later"], [503]
-    making.proposal(qa)
+    sample.proposal(qa)
     assert deliver().due_at > timezone.now()
 
     attempt()
@@ -219,7 +219,7 @@ def test_a_retry_has_the_same_id_and_is_logged(qa, admin, mail, receiver, webhoo
 
 def test_mail_that_is_refused_for_good_fails_at_once_and_can_be_retried(qa, admin, mail, settings):
     mail.replies = ["554 No"]
-    making.proposal(qa)
+    sample.proposal(qa)
     delivery = deliver()
     assert (delivery.state, delivery.attempts) == ("failed", 1)
 
@@ -346,7 +346,7 @@ def test_a_person_sets_their_address_and_turns_mail_off(qa, reviewer, mail):
     for choice in ({}, {"wanted": "on"}):
         page = visitor.post("/account", "email", address="new@desk.test", **choice)
         assert ("checked" in page.find("input", name="wanted")[0]) == bool(choice)
-        making.proposal(qa)
+        sample.proposal(qa)
         deliver()
 
     assert [each["To"] for each in mail.messages] == ["new@desk.test"]

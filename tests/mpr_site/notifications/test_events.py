@@ -8,21 +8,21 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from governance.decisions import record_decisions
-from governance.drafts import Draft
+from governance.access.members import remove_member
+from governance.access.projects import change_settings
+from governance.enforcement.decisions import record_decisions
 from governance.expiry import renew_rules, set_expiry
-from governance.members import remove_member
-from governance.projects import change_settings
-from governance.proposals import edit_proposal, propose, withdraw_proposal
-from governance.reviews import review
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal, propose, withdraw_proposal
+from governance.review.reviews import review
 from mpr_site.models import Delivery, Event, Notification
 from mpr_site.notifications.alerts import check_alerts
 from mpr_site.notifications.batches import delete_old
 from mpr_site.notifications.events import inbox_of
 from mpr_site.notifications.messages import sentence
-from reflection.intake import give_feedback
-from tests import making
-from tests.mpr_site.web.visiting import Visitor
+from reflection.ingest.intake import give_feedback
+from tests import sample
+from tests.mpr_site.web.visitors import Visitor
 
 _numbers = count()
 
@@ -47,9 +47,9 @@ def pass_time(**span):
 
 
 def test_a_proposal_waits_for_those_who_may_review_it_until_they_have(project, agent, qa, reviewer, admin, outsider):
-    second = making.member(project, "second", "reviewer")
+    second = sample.member(project, "second", "reviewer")
     change_settings(actor=admin, quorum=2)
-    proposal = making.proposal(admin)
+    proposal = sample.proposal(admin)
     waiting = [f"Proposal {proposal.pk} (add a rule on refund) waits for review."]
     assert set(Notification.objects.values_list("user__username", flat=True)) == {"reviewer", "second"}
 
@@ -64,15 +64,15 @@ def test_a_proposal_waits_for_those_who_may_review_it_until_they_have(project, a
 
 
 def test_an_author_is_asked_to_review_only_in_solo_mode(admin):
-    making.proposal(admin)
+    sample.proposal(admin)
     change_settings(actor=admin, solo_mode=True)
-    solo = making.proposal(admin)
+    solo = sample.proposal(admin)
 
     assert [each.event.proposal for each in inbox_of(admin)] == [solo]
 
 
 def test_the_author_hears_each_decision_of_another(qa, reviewer, admin):
-    proposals = [making.proposal(qa) for _ in range(5)]
+    proposals = [sample.proposal(qa) for _ in range(5)]
     for proposal, action in zip(proposals, ["approve", "reject", "request_changes"], strict=False):
         decide(reviewer, proposal, action)
     withdraw_proposal(actor=admin, proposal=proposals[3])
@@ -87,11 +87,11 @@ def test_the_author_hears_each_decision_of_another(qa, reviewer, admin):
 
 
 def test_everyone_whose_feedback_is_behind_a_proposal_hears_its_decision(project, qa, reviewer, admin):
-    gone = making.member(project, "gone", "qa")
+    gone = sample.member(project, "gone", "qa")
     for author in (qa, admin, gone):
-        episode = making.episode(project, making.refund(900))
+        episode = sample.episode(project, sample.refund(900))
         give_feedback(actor=author, episode=episode, text="Never refund more than 100.", step=3)
-        making.finish_jobs()
+        sample.finish_jobs()
     remove_member(actor=admin, user=gone.user)
 
     decide(reviewer, project.proposals.get(), "reject")
@@ -101,14 +101,14 @@ def test_everyone_whose_feedback_is_behind_a_proposal_hears_its_decision(project
 
 
 def test_someone_who_is_barred_after_a_proposal_opens_is_not_asked(qa, reviewer, admin):
-    making.proposal(qa).contributors.add(reviewer.user)
+    sample.proposal(qa).contributors.add(reviewer.user)
 
     assert (len(unread(reviewer)), len(unread(admin))) == (0, 1)
 
 
 def test_an_event_is_undone_with_its_transaction(qa, reviewer):
     with transaction.atomic():
-        making.proposal(qa)
+        sample.proposal(qa)
         assert unread(reviewer)
         transaction.set_rollback(True)
 
@@ -116,9 +116,9 @@ def test_an_event_is_undone_with_its_transaction(qa, reviewer):
 
 
 def test_an_outdated_proposal_no_longer_waits(qa, reviewer):
-    rule = making.rule(qa, reviewer)
+    rule = sample.rule(qa, reviewer)
     first, _ = (propose(actor=qa, kind="revise", rule=rule, draft=Draft(title=title)) for title in ("One", "Two"))
-    making.approve(reviewer, first)
+    sample.approve(reviewer, first)
     assert len(unread(reviewer)) == 1
 
     check_alerts()
@@ -126,7 +126,7 @@ def test_an_outdated_proposal_no_longer_waits(qa, reviewer):
 
 
 def test_a_held_call_waits_for_reviewers_until_one_decides(agent, qa, reviewer, admin, api):
-    making.rule(qa, reviewer, mode="enforced", constraint=making.CONSTRAINT | {"on_violation": "ask"})
+    sample.rule(qa, reviewer, mode="enforced", constraint=sample.CONSTRAINT | {"on_violation": "ask"})
     hold = api(agent).post("/api/v1/check", {"tool": "refund", "args": {"amount": 900}}).json()["hold"]["id"]
     check_alerts()
     assert unread(admin) == unread(reviewer)
@@ -138,7 +138,7 @@ def test_a_held_call_waits_for_reviewers_until_one_decides(agent, qa, reviewer, 
 
 
 def test_each_expiry_date_is_reported_once_when_it_is_near(qa, reviewer, admin):
-    rule, told = making.rule(qa, reviewer), []
+    rule, told = sample.rule(qa, reviewer), []
     for days in (30, 10, 3):
         set_expiry(actor=admin, rules=[rule], expires_at=timezone.now() + timedelta(days=days))
         check_alerts()
@@ -157,7 +157,7 @@ def test_each_expiry_date_is_reported_once_when_it_is_near(qa, reviewer, admin):
     [(9, 0, 0, False), (10, 0, 0, True), (12, 8, 0, True), (12, 12, 0, False), (12, 0, 300, False), (20, 0, 300, True)],
 )
 def test_blocks_rise_only_against_what_is_usual(qa, reviewer, now, hour_before, two_days_ago, rises):
-    rules = [making.rule(qa, reviewer) for _ in range(2)]
+    rules = [sample.rule(qa, reviewer) for _ in range(2)]
     block(rules, now)
     block(rules, 30, blocks=False)
     block(rules, hour_before, minutes_ago=40)
@@ -169,7 +169,7 @@ def test_blocks_rise_only_against_what_is_usual(qa, reviewer, now, hour_before, 
 
 
 def test_a_rise_in_blocks_is_reported_once_and_names_its_rule(project, qa, reviewer):
-    quiet, loud = (making.rule(qa, reviewer) for _ in range(2))
+    quiet, loud = (sample.rule(qa, reviewer) for _ in range(2))
     block([quiet], 2)
     for _ in range(3):
         block([loud], 10)
@@ -199,14 +199,14 @@ def test_a_failing_model_is_reported_once_for_each_outage(project, admin, settin
 
 
 def test_old_notifications_go_unless_they_still_wait_or_are_being_delivered(project, qa, reviewer):
-    making.rule(qa, reviewer)
-    making.proposal(qa)
+    sample.rule(qa, reviewer)
+    sample.proposal(qa)
     asked, decided, waiting = Event.objects.order_by("pk")
     Delivery.objects.create(project=project, finished_at=timezone.now() - timedelta(days=91)).events.add(asked)
     unsent = Delivery.objects.create(project=project)
     unsent.events.add(decided)
     pass_time(days=91)
-    making.rule(qa, reviewer)
+    sample.rule(qa, reviewer)
 
     delete_old()
 
@@ -215,7 +215,7 @@ def test_old_notifications_go_unless_they_still_wait_or_are_being_delivered(proj
 
 
 def test_the_inbox_is_ones_own_and_reading_it_spares_what_came_later(qa, reviewer, admin):
-    first, _ = making.proposal(qa, title="Ask for a receipt"), making.proposal(qa)
+    first, _ = sample.proposal(qa, title="Ask for a receipt"), sample.proposal(qa)
     visitor = Visitor(reviewer)
     [link] = visitor.get("inbox", q="receipt").items
     assert Visitor(admin).get(link).path == "/p/desk/inbox"
@@ -225,7 +225,7 @@ def test_the_inbox_is_ones_own_and_reading_it_spares_what_came_later(qa, reviewe
     page = visitor.get("inbox", state="unread")
     assert ("Inbox 1" in page.text, len(page.items)) == (True, 1)
 
-    later = making.proposal(qa)
+    later = sample.proposal(qa)
     visitor.post("inbox", "read", newest=page.find("button", name="newest")[0]["value"])
     assert unread(reviewer) == [f"Proposal {later.pk} (add a rule on refund) waits for review."]
     assert len(unread(admin)) == 3

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.mpr_site.web.visiting import Visitor
+from tests.mpr_site.web.visitors import Visitor
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import pytest
 from django.core.management import call_command
 from django.urls import reverse
 
-from governance.members import accept_invitation, cancel_invitation, find_invitation, invite, remove_member
-from governance.sign_in import setup_key, sign_in_key
+from governance.access.members import accept_invitation, cancel_invitation, find_invitation, invite, remove_member
+from governance.access.sign_in import setup_key, sign_in_key
 from memory.errors import ConflictError
 from memory.models import Project, User
-from mpr_site.identities import link_account
+from mpr_site.auth.identities import link_account
 from mpr_site.web.pages import accounts
-from tests import making
+from tests import sample
 
 PASSWORD = "correct horse battery"
 
@@ -126,7 +126,7 @@ def test_an_admin_gets_no_reset_for_an_account_that_reaches_further(reach, admin
     if reach == "the site":
         User.objects.filter(pk=reviewer.user.pk).update(is_superuser=True)
     else:
-        making.member(outsider.project, "reviewer", "qa")
+        sample.member(outsider.project, "reviewer", "qa")
 
     page = reset_link(visit, admin, reviewer)
 
@@ -158,7 +158,7 @@ def test_a_reset_link_ends_when_its_maker_is_no_longer_an_admin(project, admin, 
     link = reset_link(visit, admin, reviewer).secret.removeprefix("http://testserver")
     assert visit().get(link).status == 200
 
-    visit(making.member(project, "successor", "admin")).post("members", "role", id=member_id(admin), role="qa")
+    visit(sample.member(project, "successor", "admin")).post("members", "role", id=member_id(admin), role="qa")
 
     assert visit().post(link, "reset", password=PASSWORD).status == 404
 
@@ -177,7 +177,7 @@ def test_a_member_who_uses_single_sign_on_is_offered_no_password(admin, reviewer
 
 @pytest.mark.parametrize("action", ["remove", "role"])
 def test_an_admins_invitations_end_with_their_role(action, project, admin, visit):
-    successor = making.member(project, "successor", "admin")
+    successor = sample.member(project, "successor", "admin")
     own, others = (visit(each).post("members", "invite", role="admin").secret for each in (admin, successor))
 
     visit(successor).post("members", action, id=member_id(admin), role="qa")
@@ -215,7 +215,7 @@ def test_a_removed_agent_can_be_added_again_and_a_removed_person_cannot(project,
 
 
 def test_a_name_signs_in_in_any_case(project, visit):
-    user = making.member(project, "Émile.Zola", "qa").user
+    user = sample.member(project, "Émile.Zola", "qa").user
     user.set_password(PASSWORD)
     user.save()
 
@@ -242,7 +242,7 @@ def test_a_link_from_the_server_sets_a_forgotten_password(in_time, qa, visit, mo
 
 @pytest.mark.parametrize("action", ["remove", "role"])
 def test_the_owner_is_neither_demoted_nor_removed(action, project, admin, visit):
-    owner = making.member(project, "owner", "admin")
+    owner = sample.member(project, "owner", "admin")
     User.objects.filter(pk=owner.user.pk).update(is_superuser=True)
 
     assert "owner owns the site" in visit(admin).post("members", action, id=member_id(owner), role="qa").text
@@ -250,8 +250,8 @@ def test_the_owner_is_neither_demoted_nor_removed(action, project, admin, visit)
 
 
 def test_members_page_has_no_button_that_would_be_refused(project, admin, agent, qa, reviewer, outsider, visit):
-    making.member(outsider.project, "reviewer", "qa")
-    User.objects.filter(pk=making.member(project, "owner", "qa").user.pk).update(is_superuser=True)
+    sample.member(outsider.project, "reviewer", "qa")
+    User.objects.filter(pk=sample.member(project, "owner", "qa").user.pk).update(is_superuser=True)
     page = visit(admin).get("members")
 
     def offered(kind):

@@ -9,19 +9,19 @@ from django.utils import timezone
 from evaluation import measurements
 from evaluation.models import Measurement
 from evaluation.reports import report_on
-from governance.drafts import Draft
+from governance.access.projects import NUMERIC_SETTINGS, change_settings
 from governance.expiry import renew_rules
 from governance.models import Member
-from governance.projects import NUMERIC_SETTINGS, change_settings
-from governance.proposals import propose
+from governance.review.drafts import Draft
+from governance.review.proposals import propose
 from memory.models import Rule, Tally
 from mpr_site.web import trends
-from reflection.intake import give_feedback, rate_episode
-from tests import making
+from reflection.ingest.intake import give_feedback, rate_episode
+from tests import sample
 
 
 def overdue_rules(qa, reviewer, count):
-    rules = [making.rule(qa, reviewer, title=f"Rule {number}") for number in range(count)]
+    rules = [sample.rule(qa, reviewer, title=f"Rule {number}") for number in range(count)]
     Rule.objects.update(review_at=timezone.now() - timedelta(days=1))
     return [rule.pk for rule in rules]
 
@@ -45,7 +45,7 @@ def test_stale_rules_are_renewed_dated_and_expired_in_bulk(qa, reviewer, admin, 
 
 
 def test_a_renewed_rule_no_longer_expires_on_its_date(qa, reviewer, admin, agent, api, visit):
-    rule, visitor = making.rule(qa, reviewer), visit(admin)
+    rule, visitor = sample.rule(qa, reviewer), visit(admin)
     visitor.post(f"rules/{rule.pk}", "date", expires_at=f"{timezone.now() + timedelta(days=2):%Y-%m-%d}")
 
     assert "No date set" in visitor.post(f"rules/{rule.pk}", "renew").text
@@ -53,8 +53,8 @@ def test_a_renewed_rule_no_longer_expires_on_its_date(qa, reviewer, admin, agent
 
 
 def test_an_expired_rule_and_an_older_version_come_back_only_through_proposals(project, qa, reviewer, admin, visit):
-    rule = making.rule(qa, reviewer)
-    making.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Newer words")))
+    rule = sample.rule(qa, reviewer)
+    sample.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Newer words")))
     visit(admin).post(f"rules/{rule.pk}", "expire", reason="Gone.")
 
     visit(qa).post(f"rules/{rule.pk}", "restore")
@@ -68,14 +68,14 @@ def test_an_expired_rule_and_an_older_version_come_back_only_through_proposals(p
 def test_a_blocked_call_leads_back_to_the_first_failure_and_is_reported(
     project, agent, qa, reviewer, admin, api, visit
 ):
-    failure = making.episode(project, making.refund(900))
+    failure = sample.episode(project, sample.refund(900))
     give_feedback(actor=qa, episode=failure, text="Never refund more than 100.", step=3)
-    making.finish_jobs()
-    rule = making.approve(reviewer, project.proposals.get()).rule
-    draft = Draft(mode="enforced", constraint=making.CONSTRAINT)
-    promotion = making.approve(admin, propose(actor=qa, kind="promote", rule=rule, draft=draft))
+    sample.finish_jobs()
+    rule = sample.approve(reviewer, project.proposals.get()).rule
+    draft = Draft(mode="enforced", constraint=sample.CONSTRAINT)
+    promotion = sample.approve(admin, propose(actor=qa, kind="promote", rule=rule, draft=draft))
     api(agent).post("/api/v1/check", {"tool": "refund", "args": {"amount": 500}, "episode": "live", "call_id": "c0"})
-    live = making.episode(project, making.refund(500), external_id="live")
+    live = sample.episode(project, sample.refund(500), external_id="live")
     visitor = visit(qa)
 
     address = next(link for link in visitor.get(f"episodes/{live.pk}").links if "/decisions/" in link)
@@ -93,8 +93,8 @@ def test_a_blocked_call_leads_back_to_the_first_failure_and_is_reported(
 
 
 def test_a_new_tool_beside_enforced_rules_alerts_until_it_is_acknowledged(project, qa, reviewer, visit):
-    making.rule(qa, reviewer, mode="enforced")
-    making.episode(project, ("refund_v2", {}, "Done."))
+    sample.rule(qa, reviewer, mode="enforced")
+    sample.episode(project, ("refund_v2", {}, "Done."))
     visitor = visit(reviewer)
     assert "A new tool has appeared: refund_v2" in visitor.get("").text
 
@@ -104,11 +104,11 @@ def test_a_new_tool_beside_enforced_rules_alerts_until_it_is_acknowledged(projec
 
 
 def test_the_pass_rate_is_charted_by_day_with_rule_changes_marked(project, qa, reviewer):
-    making.episode(project, outcome="failed")
+    sample.episode(project, outcome="failed")
     Tally.objects.update(day=timezone.now().date() - timedelta(days=2))
     for outcome in ("passed", "passed", "passed", "failed", "unrated"):
-        making.episode(project, outcome=outcome)
-    making.rule(qa, reviewer)
+        sample.episode(project, outcome=outcome)
+    sample.rule(qa, reviewer)
 
     rate = trends.pass_rate(project)
 
@@ -120,7 +120,7 @@ def test_the_pass_rate_is_charted_by_day_with_rule_changes_marked(project, qa, r
 def test_two_runs_are_reported_and_compared(project, qa, visit):
     for run, outcomes in {"before": ("failed", "passed"), "after": ("passed", "passed")}.items():
         for task, outcome in zip("ab", outcomes, strict=True):
-            making.episode(project, task=task, trial=0, run=run, outcome=outcome)
+            sample.episode(project, task=task, trial=0, run=run, outcome=outcome)
     visitor = visit(qa)
     before = visitor.get("runs", sort="rate").items[-1]
 
@@ -133,7 +133,7 @@ def test_two_runs_are_reported_and_compared(project, qa, visit):
 
 def test_the_overviews_pass_rate_counts_episodes_with_no_run(project):
     for run, outcome in [("a", "passed"), ("b", "passed"), ("", "failed"), ("", "failed")]:
-        making.episode(project, run=run, outcome=outcome)
+        sample.episode(project, run=run, outcome=outcome)
 
     rate = trends.pass_rate(project)
 
@@ -144,7 +144,7 @@ def test_the_overviews_pass_rate_counts_episodes_with_no_run(project):
 def test_a_run_has_one_pass_rate_however_its_trials_are_spread(project, qa, visit):
     for run in ("first", "second"):
         for trial, (task, outcome) in enumerate([("a", "passed")] * 3 + [("b", "failed")]):
-            making.episode(project, task=task, trial=trial, run=run, outcome=outcome)
+            sample.episode(project, task=task, trial=trial, run=run, outcome=outcome)
     visitor = visit(qa)
     listed = visitor.get("runs")
     page = visitor.get(listed.items[0])
@@ -160,7 +160,7 @@ def test_a_run_has_one_pass_rate_however_its_trials_are_spread(project, qa, visi
     [({}, "bc"), ({"run": "a"}, "ab"), ({"run": "b"}, "ab"), ({"baseline": "b"}, "bc"), ({"baseline": "c"}, "bc")],
 )
 def test_a_comparison_runs_from_the_older_run_to_the_newer(asked, pair, project, qa, visit):
-    runs = {name: making.episode(project, task="t", run=name).run_id for name in "abc"}
+    runs = {name: sample.episode(project, task="t", run=name).run_id for name in "abc"}
 
     page = visit(qa).get("runs/compare", **{side: runs[name] for side, name in asked.items()})
 
@@ -170,14 +170,14 @@ def test_a_comparison_runs_from_the_older_run_to_the_newer(asked, pair, project,
 def test_a_large_run_is_measured_by_a_worker_and_again_once_it_has_changed(project, qa, visit, monkeypatch):
     monkeypatch.setattr(measurements, "MEASURED_AT_ONCE", 2)
     first, second, _ = (
-        making.episode(project, task=task, run="big", outcome=outcome, metadata={"sister": "complex", "parent": "c"})
+        sample.episode(project, task=task, run="big", outcome=outcome, metadata={"sister": "complex", "parent": "c"})
         for task, outcome in {"a": "failed", "b": "passed", "c": "passed"}.items()
     )
     visitor, address = visit(qa), f"runs/{first.run_id}"
     assert all("Measuring the episodes" in visitor.get(address).text for _ in range(2))
     assert Measurement.objects.count() == 1
 
-    making.finish_jobs()
+    sample.finish_jobs()
     Measurement.objects.update(finished_at=timezone.now() - measurements.REST)
     assert measurements.latest_report(project, first.run) == (report_on(project, first.run), ANY, None)
     assert visitor.get(address, result="never").items == [f"/p/desk/episodes?run={first.run_id}&task=a"]
@@ -188,14 +188,14 @@ def test_a_large_run_is_measured_by_a_worker_and_again_once_it_has_changed(proje
     assert "being measured again" in meanwhile
     assert "0.667" in meanwhile
 
-    making.finish_jobs()
+    sample.finish_jobs()
     assert visitor.get(address, result="never").items == [f"/p/desk/episodes?run={first.run_id}&task=b"]
     assert Measurement.objects.count() == 1
 
 
 def test_the_audit_export_follows_the_search_and_holds_no_formula(project, qa, reviewer, visit):
-    attacker = making.member(project, "+SUM", "admin")
-    renew_rules(actor=attacker, rules=[making.rule(qa, reviewer)], reason="=HYPERLINK(1)")
+    attacker = sample.member(project, "+SUM", "admin")
+    renew_rules(actor=attacker, rules=[sample.rule(qa, reviewer)], reason="=HYPERLINK(1)")
 
     rows = list(csv.DictReader(io.StringIO(visit(qa).get("audit/export.csv", q="hyperlink").source)))
 

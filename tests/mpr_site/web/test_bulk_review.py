@@ -4,21 +4,21 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from governance.drafts import Draft
+from governance.access.projects import change_settings
 from governance.models import Bundle, Proposal
-from governance.projects import change_settings
-from governance.proposals import edit_proposal, propose, rerun_backtest
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal, propose, rerun_backtest
 from memory.models import RuleVersion
-from reflection.policies.importing import start_policy_import
-from reflection.rule_files.exporting import export_rules
-from reflection.rule_files.importing import import_rules
-from tests import making
+from reflection.policies.imports import start_policy_import
+from reflection.rule_files.exports import export_rules
+from reflection.rule_files.imports import import_rules
+from tests import sample
 
 PAGE = "proposals/bulk"
 
 
 def filed(author, *titles, name="rules.json", **content):
-    rules = [{"tool": "refund", "title": title, "spec": making.SPEC, **content} for title in titles]
+    rules = [{"tool": "refund", "title": title, "spec": sample.SPEC, **content} for title in titles]
     ids = import_rules(actor=author, name=name, data=json.dumps({"rules": rules}).encode()).proposal_ids
     return list(Proposal.objects.filter(pk__in=ids).order_by("pk"))
 
@@ -43,12 +43,12 @@ def served(project):
 
 
 def test_a_staging_projects_rules_arrive_with_one_review_and_one_bundle(project, qa, reviewer, outsider, visit):
-    author = making.member(outsider.project, "stager", "qa")
-    making.rule(author, outsider, title="Words")
-    making.rule(author, outsider, title="Check", mode="enforced")
-    making.episode(project, making.refund(900))
+    author = sample.member(outsider.project, "stager", "qa")
+    sample.rule(author, outsider, title="Words")
+    sample.rule(author, outsider, title="Check", mode="enforced")
+    sample.episode(project, sample.refund(900))
     import_rules(actor=qa, name="staging.yaml", data=export_rules(actor=outsider, format="yaml"))
-    making.finish_jobs()
+    sample.finish_jobs()
     visitor = visit(reviewer)
     page = visitor.get(PAGE, file="staging.yaml")
     assert "It would have blocked calls in 1 failed episode" in page.text
@@ -63,15 +63,15 @@ def test_a_staging_projects_rules_arrive_with_one_review_and_one_bundle(project,
 
 
 def test_the_stale_and_the_gated_are_reported_while_the_rest_go_through(project, qa, reviewer, visit):
-    making.episode(project, making.refund(900), outcome="passed")
+    sample.episode(project, sample.refund(900), outcome="passed")
     fine, edited = filed(qa, "Fine", "Edited")
-    harsh, retested = filed(qa, "Harsh", "Retested", mode="enforced", constraint=making.CONSTRAINT)
-    making.finish_jobs()
+    harsh, retested = filed(qa, "Harsh", "Retested", mode="enforced", constraint=sample.CONSTRAINT)
+    sample.finish_jobs()
     visitor = visit(reviewer)
     page = visitor.get(PAGE)
     edit_proposal(actor=qa, proposal=edited, draft=Draft(spec={"action": "Refund double."}))
     rerun_backtest(actor=qa, proposal=retested)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     page = send(visitor, page)
 
@@ -100,7 +100,7 @@ def test_the_quorum_and_the_bar_on_ones_own_hold(project, qa, reviewer, admin, o
 
 
 def test_an_expiry_shares_the_revision_and_outdates_its_rival(project, qa, reviewer, visit):
-    rule = making.rule(qa, reviewer)
+    rule = sample.rule(qa, reviewer)
     changes = [
         propose(actor=qa, kind="expire", rule=rule, origin="policy"),
         propose(actor=qa, kind="revise", rule=rule, origin="file", draft=Draft(title="Later")),
@@ -128,9 +128,9 @@ def test_a_refused_form_decides_nothing_and_keeps_its_ticks(qa, reviewer, visit,
 
 def test_a_document_shows_only_its_own_and_mine_only_mine(qa, reviewer, visit):
     [first], [second] = filed(qa, "First", name="a.json"), filed(reviewer, "Second", name="b.json")
-    making.episode(qa.project, making.refund(5))
+    sample.episode(qa.project, sample.refund(5))
     policy = start_policy_import(actor=qa, name="policy.md", data=b"# Refunds\n\nNever use refund for over 9 dollars.")
-    making.finish_jobs()
+    sample.finish_jobs()
     visitor = visit(reviewer)
 
     assert visitor.get(PAGE, file="a.json").items == [f"/p/desk/proposals/{first.pk}"]

@@ -1,11 +1,11 @@
 import pytest
 
-from governance.drafts import Draft
-from governance.evidence import add_evidence
 from governance.expiry import expire_rules
-from governance.proposals import propose
+from governance.review.drafts import Draft
+from governance.review.evidence import add_evidence
+from governance.review.proposals import propose
 from reflection.ingest.erasure import erase_episode
-from tests import making
+from tests import sample
 from tests.reflection.ingest.remains import tables_holding
 
 PHONE = "415-555-0134"
@@ -13,14 +13,14 @@ PHONE = "415-555-0134"
 
 @pytest.fixture
 def episode(project):
-    return making.episode(project, making.refund(900), request=f"My name is Xanthe Quill, on {PHONE}.")
+    return sample.episode(project, sample.refund(900), request=f"My name is Xanthe Quill, on {PHONE}.")
 
 
 def test_admin_sees_what_an_episode_led_to_and_redacts_it(episode, qa, reviewer, admin, visit):
-    proposal = making.proposal(qa, title=f"Ring {PHONE}")
+    proposal = sample.proposal(qa, title=f"Ring {PHONE}")
     add_evidence(proposal, episode=episode)
-    rule = making.approve(reviewer, proposal, "Born in Llanfair.").rule
-    making.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Ring back")))
+    rule = sample.approve(reviewer, proposal, "Born in Llanfair.").rule
+    sample.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Ring back")))
     visitor, address = visit(admin), f"episodes/{episode.pk}/erase"
     marked = {"detail": [PHONE], "redact": "Llanfair\r\n\r\n"}
 
@@ -42,8 +42,8 @@ def test_admin_sees_what_an_episode_led_to_and_redacts_it(episode, qa, reviewer,
 
 
 def test_rule_whose_example_was_erased_is_restored_with_a_new_one(project, episode, qa, reviewer, admin, visit):
-    examples = [making.CONSTRAINT["examples"][0], {"call": episode.calls.get().pk, "expect": "deny"}]
-    rule = making.rule(qa, reviewer, mode="enforced", constraint=making.CONSTRAINT | {"examples": examples})
+    examples = [sample.CONSTRAINT["examples"][0], {"call": episode.calls.get().pk, "expect": "deny"}]
+    rule = sample.rule(qa, reviewer, mode="enforced", constraint=sample.CONSTRAINT | {"examples": examples})
     expire_rules(actor=admin, rules=[rule], reason="Not now.")
     erase_episode(actor=admin, episode=episode, reason="They asked.")
     visitor, address = visit(qa), f"/p/desk/rules/{rule.pk}/versions/1/restore"
@@ -56,6 +56,6 @@ def test_rule_whose_example_was_erased_is_restored_with_a_new_one(project, episo
     form["example"] = [each["value"] for each in visitor.get(address).find("input", name="example")]
     added = visitor.post(address, "examples", written='{"args": {"amount": 500}}', expect="deny", **form)
     visitor.post(address, "save", **form | {"example": [each["value"] for each in added.find("input", name="example")]})
-    making.approve(reviewer, project.proposals.get(kind="restore"))
+    sample.approve(reviewer, project.proposals.get(kind="restore"))
 
     assert project.rule_versions.active().get().mode == "enforced"

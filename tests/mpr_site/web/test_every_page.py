@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from mpr_site.web.urls import in_project
-from tests.mpr_site.web.furnishing import MARKUP, Furnished
+from tests.mpr_site.web.sample_project import MARKUP, Furnished
 
 PARAMETERS = "q page sort step run rule tool task state symptom subject baseline oracle require example holder for"
 FOR_AGENTS = {"overview", "rules", "rule", "tokens"}

@@ -1,11 +1,11 @@
 import pytest
 
-from governance.drafts import Draft
-from governance.evidence import merge_proposals
-from governance.proposals import edit_proposal
+from governance.review.drafts import Draft
+from governance.review.evidence import merge_proposals
+from governance.review.proposals import edit_proposal
 from memory.models import Feedback
-from reflection.intake import rate_episode
-from tests import making
+from reflection.ingest.intake import rate_episode
+from tests import sample
 from tests.reflection.desk import figures, refunded, taught, told, window_rule
 
 
@@ -18,7 +18,7 @@ def test_a_comment_leads_to_its_draft_which_its_author_words_beside_the_tools_ru
     visitor = visit(qa)
     page = visitor.post(f"episodes/{refunded(qa.project).pk}", "feedback", text="paid cash for a presnet", step=5)
     assert "Drafting" in page.text
-    making.finish_jobs()
+    sample.finish_jobs()
 
     page = visitor.get(page.path)
     assert all(part in page.text for part in ("It needs wording", "Refund within 30 days", "This rule is wrong"))
@@ -34,7 +34,7 @@ def test_one_click_says_that_a_rule_covers_it_or_is_wrong(qa, reviewer, visit, a
     rule, visitor = window_rule(qa, reviewer), visit(qa)
     page = visitor.get(page_of(told(qa, "day 200, way over", step=5)))
     visitor.post(page.path, **page.form(action, rule=rule.pk))
-    making.finish_jobs()
+    sample.finish_jobs()
     assert list(qa.project.proposals.filter(state="open").values_list("kind", flat=True)) == kinds
     assert figures(rule) == moved
 
@@ -87,7 +87,7 @@ def test_what_was_only_preselected_does_not_bind_a_model(qa, visit, settings, mo
 
 
 def test_a_groups_form_starts_with_its_tool_and_fault(qa, visit):
-    making.episode(qa.project, expected_calls=[{"tool": "send_voucher", "args": {}}])
+    sample.episode(qa.project, expected_calls=[{"tool": "send_voucher", "args": {}}])
     page = visit(qa).get("queue/group", tool="send_voucher", symptom="missing_call")
     assert {"missing_call", "send_voucher"} <= {each["value"] for each in page.find("option") if "selected" in each}
 
@@ -101,9 +101,9 @@ def test_a_comment_becomes_the_rule_when_its_author_says_so(qa, visit):
 
 
 def test_feedback_follows_its_proposal_through_a_merge(qa, reviewer, visit):
-    reflection, kept = taught(qa, "Greet people."), making.proposal(qa)
+    reflection, kept = taught(qa, "Greet people."), sample.proposal(qa)
     merge_proposals(actor=reviewer, duplicate=reflection.proposal, into=kept)
-    making.approve(reviewer, kept)
+    sample.approve(reviewer, kept)
     for page in (visit(qa).get("feedback", result="applied"), visit(qa).get(page_of(reflection))):
         assert all(part in page.text for part in ("Applied Merged into", kept.title))
         assert "Withdrawn" not in page.text

@@ -3,19 +3,19 @@
 import pytest
 from django.db import connection
 
-from memory.ordering import natural_order
-from mpr_site.web.listing import PAGE_SIZE
-from reflection.intake import give_feedback
-from tests import making
+from memory.natural_sort import natural_order
+from mpr_site.web.lists import PAGE_SIZE
+from reflection.ingest.intake import give_feedback
+from tests import sample
 
 
 @pytest.fixture
 def episodes(project):
     return {
-        "41/0": making.episode(project, making.refund(5), task="41", trial=0, expected_calls=[]),
-        "41/1": making.episode(project, task="41", trial=1, outcome="passed", run="Nightly"),
-        "141": making.episode(project, task="141", request="Über 41 Euro, bitte."),
-        "named": making.episode(project, task="task-7"),
+        "41/0": sample.episode(project, sample.refund(5), task="41", trial=0, expected_calls=[]),
+        "41/1": sample.episode(project, task="41", trial=1, outcome="passed", run="Nightly"),
+        "141": sample.episode(project, task="141", request="Über 41 Euro, bitte."),
+        "named": sample.episode(project, task="task-7"),
     }
 
 
@@ -46,16 +46,16 @@ def test_other_lists_find_an_episodes_name_and_a_symptoms_label(episodes, qa, vi
 
 
 def test_a_rule_is_found_by_its_number_and_by_words_in_any_script(qa, reviewer, visit):
-    making.rule(qa, reviewer)
-    rule = making.rule(qa, reviewer, title="Sizes", spec=making.SPEC | {"action": "Проверь размер."})
+    sample.rule(qa, reviewer)
+    rule = sample.rule(qa, reviewer, title="Sizes", spec=sample.SPEC | {"action": "Проверь размер."})
 
     for query in (f"#{rule.pk}", f"rule {rule.pk}", "проверь"):
         assert visit(qa).get("rules", q=query).items == [f"/p/desk/rules/{rule.pk}"], query
 
 
 def test_the_audit_log_shows_and_finds_a_rules_title(qa, reviewer, visit):
-    making.rule(qa, reviewer)
-    rule = making.rule(qa, reviewer, title="Vouchers need a receipt")
+    sample.rule(qa, reviewer)
+    rule = sample.rule(qa, reviewer, title="Vouchers need a receipt")
 
     page = visit(qa).get("audit", q="need a receipt")
 
@@ -65,7 +65,7 @@ def test_the_audit_log_shows_and_finds_a_rules_title(qa, reviewer, visit):
 
 def test_tasks_sort_by_their_numbers(project, qa, visit):
     ordered = ["0", "2", "10", "alpha", "b", "case-9", "case-10"]
-    made = {task: making.episode(project, task=task, run="all") for task in sorted(ordered)}
+    made = {task: sample.episode(project, task=task, run="all") for task in sorted(ordered)}
     visitor = visit(qa)
 
     assert visitor.get("episodes", sort="task").items == [f"/p/desk/episodes/{made[task].pk}" for task in ordered]
@@ -77,7 +77,7 @@ def test_tasks_sort_by_their_numbers(project, qa, visit):
 
 def test_save_on_all_reaches_only_what_the_search_found_when_the_page_was_drawn(project, qa, visit):
     def failure(request):
-        return making.episode(project, making.refund(5), expected_calls=[], request=request)
+        return sample.episode(project, sample.refund(5), expected_calls=[], request=request)
 
     found = [failure("A broken lamp.") for _ in range(PAGE_SIZE + 1)]
     failure("A late parcel.")

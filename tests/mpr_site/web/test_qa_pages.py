@@ -1,18 +1,18 @@
 import json
 
 from memory.models import Feedback
-from mpr_site.web.listing import PAGE_SIZE
+from mpr_site.web.lists import PAGE_SIZE
 from reflection.models import Reflection
-from tests import making
-from tests.mpr_site.web.visiting import file
+from tests import sample
+from tests.mpr_site.web.visitors import file
 
 TOO_MUCH = {"expected_calls": [{"tool": "refund", "args": {"order_id": "A1", "amount": 90}}]}
 GROUP = "queue/group?symptom=wrong_arguments&tool=refund"
 
 
 def test_a_list_searches_filters_sorts_and_pages_by_its_address(project, qa, visit):
-    failed = [making.episode(project) for _ in range(PAGE_SIZE + 1)]
-    passed = making.episode(project, outcome="passed", request="Where is my parcel?")
+    failed = [sample.episode(project) for _ in range(PAGE_SIZE + 1)]
+    passed = sample.episode(project, outcome="passed", request="Where is my parcel?")
     visitor = visit(qa)
 
     assert visitor.get("episodes", q="PARCEL where").items == [f"/p/desk/episodes/{passed.pk}"]
@@ -25,9 +25,9 @@ def test_a_list_searches_filters_sorts_and_pages_by_its_address(project, qa, vis
 
 
 def test_a_transcript_pairs_calls_marks_errors_and_sets_expected_against_actual(project, qa, reviewer, visit):
-    rule = making.rule(qa, reviewer)
-    calls = [("get_order", "{not json", "Error: no such order"), making.refund(900, {"lines": ["x" * 500]})]
-    episode = making.episode(project, *calls, retrieved=[{"rule": rule.pk, "step": 2}], **TOO_MUCH)
+    rule = sample.rule(qa, reviewer)
+    calls = [("get_order", "{not json", "Error: no such order"), sample.refund(900, {"lines": ["x" * 500]})]
+    episode = sample.episode(project, *calls, retrieved=[{"rule": rule.pk, "step": 2}], **TOO_MUCH)
 
     page = visit(qa).get(f"episodes/{episode.pk}")
 
@@ -41,7 +41,7 @@ def test_a_transcript_pairs_calls_marks_errors_and_sets_expected_against_actual(
 
 def test_the_longest_transcript_is_shown_in_parts_and_a_long_step_in_full_on_request(project, qa, visit):
     steps = [{"role": "user", "content": f"Line {number}."} for number in range(1, 10_000)]
-    episode = making.episode(project, messages=[*steps, {"role": "assistant", "content": "x" * 50_000 + "THE END"}])
+    episode = sample.episode(project, messages=[*steps, {"role": "assistant", "content": "x" * 50_000 + "THE END"}])
     visitor = visit(qa)
 
     page = visitor.get(f"episodes/{episode.pk}", step=10_000)
@@ -54,9 +54,9 @@ def test_the_longest_transcript_is_shown_in_parts_and_a_long_step_in_full_on_req
 
 
 def test_save_and_next_stays_in_the_group_then_moves_on_then_ends_at_the_queue(project, qa, visit):
-    older = making.episode(project, making.refund(900), **TOO_MUCH)
-    other = making.episode(project, making.refund(5, "Error: closed"))
-    newer = making.episode(project, making.refund(800), **TOO_MUCH)
+    older = sample.episode(project, sample.refund(900), **TOO_MUCH)
+    other = sample.episode(project, sample.refund(5, "Error: closed"))
+    newer = sample.episode(project, sample.refund(800), **TOO_MUCH)
     visitor, path, route = visit(qa), f"episodes/{newer.pk}", []
 
     for _ in range(3):
@@ -68,7 +68,7 @@ def test_save_and_next_stays_in_the_group_then_moves_on_then_ends_at_the_queue(p
 
 
 def test_refused_feedback_is_explained_and_kept(project, qa, visit):
-    episode = making.episode(project)
+    episode = sample.episode(project)
 
     page = visit(qa).post(f"episodes/{episode.pk}", "feedback", text="My careful words.", step=99, outcome="passed")
 
@@ -80,7 +80,7 @@ def test_refused_feedback_is_explained_and_kept(project, qa, visit):
 
 
 def test_an_outcome_can_be_corrected_without_words(project, qa, visit):
-    episode = making.episode(project)
+    episode = sample.episode(project)
 
     visit(qa).post(f"episodes/{episode.pk}", "feedback", text="", outcome="passed")
 
@@ -89,8 +89,8 @@ def test_an_outcome_can_be_corrected_without_words(project, qa, visit):
 
 
 def test_one_comment_covers_the_ticked_episodes_or_the_whole_group(project, qa, visit):
-    like = [making.episode(project, making.refund(amount), **TOO_MUCH) for amount in (700, 800, 900)]
-    unlike = making.episode(project)
+    like = [sample.episode(project, sample.refund(amount), **TOO_MUCH) for amount in (700, 800, 900)]
+    unlike = sample.episode(project)
     visitor = visit(qa)
     assert "Wrong arguments refund 3 episodes" in visitor.get("queue").text
 
@@ -101,19 +101,19 @@ def test_one_comment_covers_the_ticked_episodes_or_the_whole_group(project, qa, 
         in visitor.post(GROUP, "feedback", text="Never refund more than 100.", cover="all").text
     )
 
-    making.finish_jobs()
+    sample.finish_jobs()
     proposal = project.proposals.get()
     assert proposal.evidence.count() == 3
     assert visitor.get("feedback").links.count(f"/p/desk/proposals/{proposal.pk}") == 3
 
 
 def test_an_upload_reports_its_counts_and_refusals_and_waits_for_the_button(project, qa, visit):
-    lines = [json.dumps(making.body(making.refund(900), outcome="failed")) for _ in range(2)]
+    lines = [json.dumps(sample.body(sample.refund(900), outcome="failed")) for _ in range(2)]
     visitor = visit(qa)
 
     page = visitor.post("uploads", "traces", file=file("day.jsonl", "\n".join([*lines, "{oops"])), run="monday")
     assert page.find("progress")
-    making.finish_jobs()
+    sample.finish_jobs()
 
     detail = visitor.get(visitor.get("uploads").items[0])
     assert "2 episodes (2 new, 2 failed) · 2 tool calls · 1 refused" in detail.text
@@ -133,7 +133,7 @@ def test_an_upload_with_a_bad_clock_or_threshold_stores_nothing(qa, visit):
 
 
 def test_a_feedback_table_reports_the_rows_that_it_refused(project, qa, visit):
-    making.episode(project, task="41")
+    sample.episode(project, task="41")
 
     page = visit(qa).post("uploads", "table", file=file("notes.csv", "task,feedback\n41,Too much.\n42,Who?\n"))
 
@@ -142,7 +142,7 @@ def test_a_feedback_table_reports_the_rows_that_it_refused(project, qa, visit):
 
 
 def test_an_omit_becomes_a_proposal_and_a_failed_reflection_is_retried(project, qa, visit):
-    episode = making.episode(project, making.refund(900), **TOO_MUCH)
+    episode = sample.episode(project, sample.refund(900), **TOO_MUCH)
     visitor = visit(qa)
     visitor.post(f"episodes/{episode.pk}", "reflect")
     Reflection.objects.update(state="failed", error="The model is down.")
@@ -150,7 +150,7 @@ def test_an_omit_becomes_a_proposal_and_a_failed_reflection_is_retried(project, 
     assert "The model is down." in visitor.get(address).text
 
     visitor.post(address, "retry")
-    making.finish_jobs()
+    sample.finish_jobs()
 
     assert "Built-in, with no model" in visitor.get(address).text
     assert Reflection.objects.get().operation == "omit"

@@ -5,17 +5,17 @@ from datetime import UTC, datetime
 
 import pytest
 
+from governance.access.projects import change_settings
 from governance.backtests import start_backtest
-from governance.drafts import Draft
 from governance.models import Backtest
-from governance.projects import change_settings
-from governance.proposals import edit_proposal, propose
-from memory import jobs
-from memory.episodes import ImportOptions
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal, propose
+from memory.episodes.storage import ImportOptions
+from memory.jobs import runner
 from memory.readers import read_path
-from reflection.intake import give_feedback, import_episodes
-from tests import making
-from tests.mpr_site.web.visiting import file
+from reflection.ingest.intake import give_feedback, import_episodes
+from tests import sample
+from tests.mpr_site.web.visitors import file
 
 
 def decide(visitor, proposal, action, comment=""):
@@ -29,13 +29,13 @@ def revision(author, rule, **spec):
 
 
 def backtest_page(visitor, project, require, tool="refund"):
-    return visitor.get(f"backtests/{jobs.finish(start_backtest(project=project, tool=tool, require=require)).pk}")
+    return visitor.get(f"backtests/{runner.finish(start_backtest(project=project, tool=tool, require=require)).pk}")
 
 
 def test_a_proposal_shows_the_feedback_word_for_word_with_its_steps(project, qa, reviewer, visit):
-    episode = making.episode(project, making.refund(900))
+    episode = sample.episode(project, sample.refund(900))
     give_feedback(actor=qa, episode=episode, text="Never refund more than 100!!", step=3)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     page = visit(reviewer).get(f"proposals/{project.proposals.get().pk}")
 
@@ -46,7 +46,7 @@ def test_a_proposal_shows_the_feedback_word_for_word_with_its_steps(project, qa,
 
 
 def test_an_author_sees_why_approve_is_disabled_and_cannot_force_it(reviewer, visit):
-    proposal = making.proposal(reviewer)
+    proposal = sample.proposal(reviewer)
     page = visit(reviewer).get(f"proposals/{proposal.pk}")
 
     assert page.find("button", value="approve", disabled=None)
@@ -56,7 +56,7 @@ def test_an_author_sees_why_approve_is_disabled_and_cannot_force_it(reviewer, vi
 
 
 def test_rejecting_takes_a_reason_and_requested_changes_go_back_to_the_author(qa, reviewer, visit):
-    proposal = making.proposal(qa)
+    proposal = sample.proposal(qa)
 
     assert "Say why" in decide(visit(reviewer), proposal, "reject").text
     assert visit(reviewer).get("proposals", waiting="review").items
@@ -68,15 +68,15 @@ def test_rejecting_takes_a_reason_and_requested_changes_go_back_to_the_author(qa
 
 
 def test_an_approval_of_what_was_edited_meanwhile_is_refused(qa, reviewer, visit):
-    proposal = making.proposal(qa)
+    proposal = sample.proposal(qa)
     visit(qa).post(f"proposals/{proposal.pk}/edit", "save", digest=proposal.digest, title="Refund anything")
 
     assert "has changed" in decide(visit(reviewer), proposal, "approve").text
-    assert (proposal.state, proposal.title, proposal.spec) == ("open", "Refund anything", making.SPEC)
+    assert (proposal.state, proposal.title, proposal.spec) == ("open", "Refund anything", sample.SPEC)
 
 
 def test_a_revision_shows_changed_words_beside_the_kept_constraint(qa, reviewer, visit):
-    rule = making.rule(qa, reviewer, mode="enforced")
+    rule = sample.rule(qa, reviewer, mode="enforced")
     assert "The constraint stays" in visit(qa).get(f"rules/{rule.pk}/revise").text
 
     page = visit(qa).post(f"rules/{rule.pk}/revise", "save", base=1, eligibility="Refunds go up to 500.")
@@ -87,9 +87,9 @@ def test_a_revision_shows_changed_words_beside_the_kept_constraint(qa, reviewer,
 
 
 def test_an_outdated_proposal_shows_three_sides_and_is_rebased(qa, reviewer, visit):
-    rule = making.rule(qa, reviewer)
+    rule = sample.rule(qa, reviewer)
     late = revision(qa, rule, action="Refund half.")
-    making.approve(reviewer, revision(qa, rule, action="Refund nothing.", trigger="Any request."))
+    sample.approve(reviewer, revision(qa, rule, action="Refund nothing.", trigger="Any request."))
 
     page = visit(qa).get(f"proposals/{late.pk}")
     assert "Action Conflict Refund the amount paid. Refund nothing. Refund half." in page.text
@@ -116,13 +116,13 @@ def form_of(page):
 @pytest.mark.parametrize("editing", [True, False])
 def test_a_second_save_of_a_stale_form_keeps_the_colleagues_change(editing, project, qa, reviewer, admin, visit):
     colleagues = Draft(spec={"trigger": "Any request.", "action": "Refund nothing."})
-    subject = making.proposal(qa) if editing else making.rule(qa, reviewer)
+    subject = sample.proposal(qa) if editing else sample.rule(qa, reviewer)
     visitor, address = visit(qa), f"proposals/{subject.pk}/edit" if editing else f"rules/{subject.pk}/revise"
     typed = form_of(visitor.get(address)) | {"key_insight": "Mine.", "action": "Refund half."}
     if editing:
         edit_proposal(actor=admin, proposal=subject, draft=colleagues)
     else:
-        making.approve(reviewer, propose(actor=admin, kind="revise", rule=subject, draft=colleagues))
+        sample.approve(reviewer, propose(actor=admin, kind="revise", rule=subject, draft=colleagues))
 
     refused = visitor.post(address, "save", **typed)
     assert "You both changed Action" in refused.text
@@ -135,7 +135,7 @@ def test_a_second_save_of_a_stale_form_keeps_the_colleagues_change(editing, proj
 
 def test_a_request_for_changes_stands_beside_approve_until_that_reviewer_approves(qa, reviewer, admin, visit):
     change_settings(actor=admin, quorum=2)
-    proposal = making.proposal(qa)
+    proposal = sample.proposal(qa)
     decide(visit(reviewer), proposal, "request_changes", "Name the limit.")
     assert "reviewer has asked for changesName the limit." in visit(admin).get(f"proposals/{proposal.pk}").text
 
@@ -144,7 +144,7 @@ def test_a_request_for_changes_stands_beside_approve_until_that_reviewer_approve
 
 
 def test_a_closed_proposal_says_who_closed_it_and_why(api, qa, reviewer, visit):
-    withdrawn, rejected = making.proposal(qa), making.proposal(qa, title="Another")
+    withdrawn, rejected = sample.proposal(qa), sample.proposal(qa, title="Another")
 
     page = visit(qa).post(f"proposals/{withdrawn.pk}", "withdraw", reason="I misread the policy.")
     reply = api(reviewer).post(
@@ -157,7 +157,7 @@ def test_a_closed_proposal_says_who_closed_it_and_why(api, qa, reviewer, visit):
 
 
 def test_approving_an_expiry_says_that_the_rule_leaves(qa, reviewer, visit):
-    expiry = propose(actor=qa, kind="expire", rule=making.rule(qa, reviewer))
+    expiry = propose(actor=qa, kind="expire", rule=sample.rule(qa, reviewer))
 
     text = decide(visit(reviewer), expiry, "approve").text
 
@@ -166,31 +166,31 @@ def test_approving_an_expiry_says_that_the_rule_leaves(qa, reviewer, visit):
 
 
 def test_edit_and_withdraw_are_shown_only_to_those_who_may(project, qa, visit):
-    address = f"proposals/{making.proposal(qa).pk}"
+    address = f"proposals/{sample.proposal(qa).pk}"
 
-    pages = [visit(each).get(address) for each in (qa, making.member(project, "colleague", "qa"))]
+    pages = [visit(each).get(address) for each in (qa, sample.member(project, "colleague", "qa"))]
 
     assert [f"{page.path}/edit" in page.links for page in pages] == [True, False]
     assert ["Withdraw" in page.text for page in pages] == [True, False]
 
 
 def test_a_proposal_that_says_the_opposite_cannot_be_merged(qa, reviewer, visit):
-    kept = making.proposal(qa)
-    rival = making.proposal(qa, spec=making.SPEC | {"eligibility": "Refunds go up to 500."})
+    kept = sample.proposal(qa)
+    rival = sample.proposal(qa, spec=sample.SPEC | {"eligibility": "Refunds go up to 500."})
     assert not visit(reviewer).get(f"proposals/{kept.pk}").find("button", name="id")
 
     assert "contradicts this one" in visit(reviewer).post(f"proposals/{kept.pk}", "merge", id=rival.pk).text
 
 
 def test_the_backtest_form_refuses_a_misspelt_field(project, qa, visit):
-    making.episode(project, making.refund(20), outcome="passed")
+    sample.episode(project, sample.refund(20), outcome="passed")
 
     assert "did you mean amount" in visit(qa).post("backtests", "start", tool="refund", require="args.ammount < 5").text
     assert not Backtest.objects.exists()
 
 
 def test_a_proposal_that_says_the_same_is_shown_and_merged(qa, reviewer, visit):
-    kept, twin = making.proposal(qa), making.proposal(qa, title="Small refunds")
+    kept, twin = sample.proposal(qa), sample.proposal(qa, title="Small refunds")
     assert f"Says the same as proposal {twin.pk}" in visit(reviewer).get(f"proposals/{kept.pk}").text
 
     visit(reviewer).post(f"proposals/{kept.pk}", "merge", id=twin.pk)
@@ -201,12 +201,12 @@ def test_a_proposal_that_says_the_same_is_shown_and_merged(qa, reviewer, visit):
 
 
 def test_blocking_a_passed_episode_is_named_a_policy_gap_and_takes_a_reason(project, qa, reviewer, visit):
-    making.episode(project, making.refund(900))
-    passed = making.episode(project, making.refund(150), outcome="passed")
-    proposal = making.proposal(qa, mode="enforced", constraint=making.CONSTRAINT)
+    sample.episode(project, sample.refund(900))
+    passed = sample.episode(project, sample.refund(150), outcome="passed")
+    proposal = sample.proposal(qa, mode="enforced", constraint=sample.CONSTRAINT)
     visitor = visit(reviewer)
     assert visitor.get(f"proposals/{proposal.pk}").find("button", value="approve", disabled=None)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     page = decide(visitor, proposal, "approve")
 
@@ -240,14 +240,14 @@ def test_the_airlines_written_delay_policy_shows_as_a_policy_gap(shared, project
     ],
 )
 def test_a_backtest_says_plainly_what_it_cannot_show(tool, require, words, project, qa, visit):
-    making.episode(project, making.refund(900))
+    sample.episode(project, sample.refund(900))
 
     assert words in backtest_page(visit(qa), project, require, tool).text
 
 
 def test_the_editor_offers_fields_reads_back_and_backtests_only_what_is_sound(project, qa, reviewer, visit):
-    making.episode(project, ("get_order", {}, {"order_id": "A1", "status": "sent"}), making.refund(900))
-    visitor, address = visit(qa), f"rules/{making.rule(qa, reviewer).pk}/promote"
+    sample.episode(project, ("get_order", {}, {"order_id": "A1", "status": "sent"}), sample.refund(900))
+    visitor, address = visit(qa), f"rules/{sample.rule(qa, reviewer).pk}/promote"
     chips = [button.get("data-insert") for button in visitor.get(address).find("button")]
     assert {"args.amount", 'seen("order_id", args.order_id).status', 'calls("get_order")'} <= set(chips)
 
@@ -263,7 +263,7 @@ def test_the_editor_keeps_only_its_latest_backtest_and_those_opened_in_full(qa, 
 
     def typed(limit, by=visitor):
         by.post("rules/new", "preview", tool="refund", require=f"args.amount <= {limit}")
-        making.finish_jobs()
+        sample.finish_jobs()
         return Backtest.objects.latest("pk").pk
 
     colleagues, replaced, opened = typed(1, by=visit(reviewer)), typed(2), typed(3)
@@ -274,13 +274,13 @@ def test_the_editor_keeps_only_its_latest_backtest_and_those_opened_in_full(qa, 
     assert set(Backtest.objects.values_list("pk", flat=True)) == {colleagues, opened, latest}
     late_poll = visitor.client.get(f"/p/desk/backtests/{replaced}?in=editor", headers={"HX-Request": "true"})
     assert late_poll.status_code == 204
-    visitor.post("rules/new", "save", tool="refund", title="Keep refunds small", **making.SPEC)
+    visitor.post("rules/new", "save", tool="refund", title="Keep refunds small", **sample.SPEC)
     assert set(Backtest.objects.values_list("pk", flat=True)) == {colleagues, opened}
 
 
 def test_editing_a_promotion_offers_only_the_modes_that_it_can_take(qa, reviewer, visit):
-    draft = Draft(mode="shadow", constraint=making.CONSTRAINT)
-    promotion = propose(actor=qa, kind="promote", rule=making.rule(qa, reviewer), draft=draft)
+    draft = Draft(mode="shadow", constraint=sample.CONSTRAINT)
+    promotion = propose(actor=qa, kind="promote", rule=sample.rule(qa, reviewer), draft=draft)
 
     page = visit(qa).get(f"proposals/{promotion.pk}/edit")
 
@@ -288,9 +288,9 @@ def test_editing_a_promotion_offers_only_the_modes_that_it_can_take(qa, reviewer
 
 
 def test_recorded_calls_become_examples_that_survive_a_refusal(project, qa, reviewer, visit):
-    making.episode(project, making.refund(900))
-    making.episode(project, making.refund(20), outcome="passed")
-    visitor, address = visit(qa), f"rules/{making.rule(qa, reviewer).pk}/promote"
+    sample.episode(project, sample.refund(900))
+    sample.episode(project, sample.refund(20), outcome="passed")
+    visitor, address = visit(qa), f"rules/{sample.rule(qa, reviewer).pk}/promote"
     form = {"tool": "refund", "mode": "shadow", "require": "args.amount <= 100", "example": []}
 
     for button in visitor.post(address, "preview", **form).find("button", **{"hx-target": "#examples"}):
@@ -315,11 +315,11 @@ def test_a_written_example_that_is_wrong_is_explained_and_kept(written, qa, visi
 
 def test_a_suggestion_is_proposed_or_opened_in_the_editor(project, qa, visit):
     for number in range(8):
-        making.episode(project, making.refund(900 + number))
-        making.episode(project, making.refund(20 + number), outcome="passed")
+        sample.episode(project, sample.refund(900 + number))
+        sample.episode(project, sample.refund(20 + number), outcome="passed")
     visitor = visit(qa)
     address = visitor.post("backtests", "mine").path
-    making.finish_jobs()
+    sample.finish_jobs()
 
     assert len(visitor.post(address, "edit", index=0).find("input", name="example")) >= 2
     visitor.post(address, "propose", index=0)
@@ -329,20 +329,20 @@ def test_a_suggestion_is_proposed_or_opened_in_the_editor(project, qa, visit):
 
 
 def test_a_policy_upload_leads_to_proposals_that_quote_it(project, qa, visit):
-    making.episode(project, making.refund(900))
+    sample.episode(project, sample.refund(900))
     visitor = visit(qa)
 
     address = visitor.post("policies", "upload", file=file("desk.md", "# Refund\n\nNever refund more than 100.\n")).path
-    making.finish_jobs()
+    sample.finish_jobs()
 
     assert "desk.md, edition 1" in visitor.get(visitor.get(address).items[0]).text
 
 
 def test_a_policys_page_lists_an_unplaced_sentence_and_places_it(project, qa, visit):
-    making.episode(project, making.refund(900))
+    sample.episode(project, sample.refund(900))
     visitor = visit(qa)
     address = visitor.post("policies", "upload", file=file("desk.md", "Never shout.\n\nTwo people sign.\n")).path
-    making.finish_jobs()
+    sample.finish_jobs()
     page = visitor.get(f"{address}?show=unplaced")
     key = re.search(r'name="sentence" value="(.+?)"', page.source)[1]
     assert "1 of 2 sentences is unplaced" in page.text
@@ -353,7 +353,7 @@ def test_a_policys_page_lists_an_unplaced_sentence_and_places_it(project, qa, vi
 
 
 def test_an_exported_rule_file_comes_back_as_a_proposal_only_where_it_differs(project, qa, reviewer, visit):
-    making.rule(qa, reviewer)
+    sample.rule(qa, reviewer)
     visitor = visit(qa)
     text = visitor.get("rules/files/yaml").source
 

@@ -2,17 +2,17 @@
 
 import pytest
 
-from memory.catalogue import like_named
-from tests import making
+from memory.tools.catalogue import like_named
+from tests import sample
 
 
 def learn(project, *tools):
-    making.episode(project, *((tool, {"order_id": "A1", "amount": 900}, "Done.") for tool in tools))
+    sample.episode(project, *((tool, {"order_id": "A1", "amount": 900}, "Done.") for tool in tools))
 
 
 def test_editor_widens_a_rule_and_has_it_ask(project, qa, reviewer, visit):
     learn(project, "refund", "credit", "pay_out")
-    rule, author = making.rule(qa, reviewer, mode="enforced"), visit(qa)
+    rule, author = sample.rule(qa, reviewer, mode="enforced"), visit(qa)
     constraint = rule.versions.get().constraint
     fields = {"base": 1, "tool": "refund", "mode": "enforced", "example": constraint["examples"], "on_violation": "ask"}
     fields |= {name: constraint[name] for name in ("require", "message")}
@@ -24,7 +24,7 @@ def test_editor_widens_a_rule_and_has_it_ask(project, qa, reviewer, visit):
 
     review = author.post(f"rules/{rule.pk}/promote", "save", tools="credit,pay_*,", **fields)
     assert "A call of refund or credit or pay_* waits for a person unless" in review.text
-    making.approve(reviewer, project.proposals.get(state="open"))
+    sample.approve(reviewer, project.proposals.get(state="open"))
     assert author.get(f"rules/{rule.pk}/promote", require="true").find("input", name="tools", value="credit, pay_*")
     assert author.get("rules", tool="pay_out").items == [f"/p/desk/rules/{rule.pk}"]
     assert author.get("tools", show="unruled").items == []
@@ -32,8 +32,8 @@ def test_editor_widens_a_rule_and_has_it_ask(project, qa, reviewer, visit):
 
 def test_alert_offers_to_extend_the_rules_of_a_like_named_tool(project, qa, reviewer, visit):
     learn(project, "refund", "exchange")
-    rules = [making.rule(qa, reviewer, mode="enforced", title=title) for title in ("One", "Two")]
-    making.rule(qa, reviewer, mode="enforced", tool="exchange", constraint=making.CONSTRAINT | {"tools": ["*"]})
+    rules = [sample.rule(qa, reviewer, mode="enforced", title=title) for title in ("One", "Two")]
+    sample.rule(qa, reviewer, mode="enforced", tool="exchange", constraint=sample.CONSTRAINT | {"tools": ["*"]})
     learn(project, "issueRefundV2", "weather")
     new, visitor = project.tools.get(alert=True), visit(qa)
 
@@ -44,7 +44,7 @@ def test_alert_offers_to_extend_the_rules_of_a_like_named_tool(project, qa, revi
 
     for rule in rules:
         assert project.tools.get(pk=new.pk).alert
-        assert making.approve(reviewer, rule.proposals.get(state="open")).scope == ("refund", "issueRefundV2")
+        assert sample.approve(reviewer, rule.proposals.get(state="open")).scope == ("refund", "issueRefundV2")
     assert not project.tools.get(pk=new.pk).alert
 
 

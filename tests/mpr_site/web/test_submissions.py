@@ -12,17 +12,17 @@ from django.test import Client
 from django.urls import reverse
 from django.utils import timezone
 
-from governance.members import invite
+from governance.access.members import invite
+from governance.access.sign_in import setup_key
 from governance.models import Invitation, Token
-from governance.sign_in import setup_key
 from memory.models import User
 from mpr_site import tasks
 from mpr_site.models import EncryptedValue
 from mpr_site.web import submissions
 from mpr_site.web.pages import tokens
 from reflection.models import PolicyDocument
-from tests import making
-from tests.mpr_site.web.visiting import Page, Visitor, file
+from tests import sample
+from tests.mpr_site.web.visitors import Page, Visitor, file
 
 PASSWORD = "correct horse battery"
 REASON = "The offer ended on Größe day."
@@ -109,7 +109,7 @@ def test_requests_that_come_together_act_once(qa, visit, monkeypatch):
 
 @pytest.mark.parametrize("first_response", ["dropped", "received"])
 def test_a_repeat_lands_where_the_first_did_and_says_so_once(first_response, project, qa, reviewer, visit):
-    address, visitor = f"/p/desk/rules/{making.rule(qa, reviewer).pk}", visit(qa)
+    address, visitor = f"/p/desk/rules/{sample.rule(qa, reviewer).pk}", visit(qa)
     form = visitor.get(address).form("retire", reason=REASON)
     visitor.client.post(address, form)
     if first_response == "dropped":
@@ -122,7 +122,7 @@ def test_a_repeat_lands_where_the_first_did_and_says_so_once(first_response, pro
 
 
 def test_leaving_a_project_twice_is_no_error(project, admin, visit):
-    making.member(project, "successor", "admin")
+    sample.member(project, "successor", "admin")
     visitor = visit(admin)
     form = visitor.get("members").form("remove", id=project.members.get(user=admin.user).pk)
 
@@ -202,7 +202,7 @@ def test_submissions_are_forgotten_when_their_sessions_have_ended(qa, visit):
 
 @pytest.mark.parametrize("ended", ["session", "token", "all cookies"])
 def test_a_form_comes_back_filled_in_after_signing_in_again(ended, project, qa, reviewer, visit):
-    address, visitor = f"/p/desk/rules/{making.rule(qa, reviewer).pk}", visit(qa)
+    address, visitor = f"/p/desk/rules/{sample.rule(qa, reviewer).pk}", visit(qa)
     form = visitor.get(address).form("retire", reason=REASON)
     if ended == "session":
         Session.objects.all().delete()
@@ -223,7 +223,7 @@ def test_a_form_comes_back_filled_in_after_signing_in_again(ended, project, qa, 
 
 
 def test_an_unsent_form_is_shown_to_its_author_alone(qa, reviewer, visit):
-    address, visitor = f"/p/desk/rules/{making.rule(qa, reviewer).pk}", visit(qa)
+    address, visitor = f"/p/desk/rules/{sample.rule(qa, reviewer).pk}", visit(qa)
     form = visitor.get(address).form("retire", reason=REASON)
     Session.objects.all().delete()
     visitor.post(address, **form)
@@ -246,7 +246,7 @@ def test_a_page_that_updates_itself_is_not_reloaded_when_the_session_ends(qa, vi
 
 
 def test_text_is_shown_when_its_form_has_left_the_page(qa, reviewer, admin, visit):
-    address, visitor, colleague = f"/p/desk/rules/{making.rule(qa, reviewer).pk}", visit(qa), visit(admin)
+    address, visitor, colleague = f"/p/desk/rules/{sample.rule(qa, reviewer).pk}", visit(qa), visit(admin)
     form = visitor.get(address).form("retire", reason=REASON)
     colleague.post(address, **colleague.get(address).form("expire", reason="Gone."))
 

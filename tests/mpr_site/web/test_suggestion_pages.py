@@ -2,15 +2,15 @@
 
 import pytest
 
-from governance.drafts import Draft
+from governance.access.projects import change_settings
 from governance.models import Proposal
-from governance.projects import change_settings
-from governance.proposals import propose
+from governance.review.drafts import Draft
+from governance.review.proposals import propose
 from reflection import synthesis
-from reflection.intake import report_wrong_block
+from reflection.ingest.intake import report_wrong_block
 from reflection.models import Translation
 from reflection.suggestions.status import suggestions_for
-from tests import making
+from tests import sample
 from tests.reflection.suggestions.refunds import among_limits, answer, blocked, proposal_from, record_refunds
 
 
@@ -40,7 +40,7 @@ def test_the_review_page_asks_until_it_is_settled_and_one_click_enforces(reviewe
     assert recommended(page) == "shadow"
 
     visitor.post(address, "answer", expect="deny", **hidden(page, "question"))
-    making.finish_jobs()
+    sample.finish_jobs()
     page = visitor.get(address)
     assert "Settled" in page.text
     assert "The call's amount is at most 100." in page.text
@@ -73,20 +73,20 @@ def test_the_page_says_when_nothing_fits(monkeypatch, project, qa, reviewer, vis
 
 
 def test_an_episode_that_passed_but_breaks_the_rule_is_relabelled_with_a_click(project, qa, reviewer, visit):
-    mislabelled = making.episode(project, making.refund(800), outcome="passed")
+    mislabelled = sample.episode(project, sample.refund(800), outcome="passed")
     address = f"proposals/{proposal_from(qa, record_refunds(project)).pk}"
     assert "Passed, but breaks this rule" in visit(reviewer).get(address).text
 
     visit(reviewer).post(address, "relabel", id=mislabelled.pk)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     assert "2 failed episodes, and in none that passed" in visit(reviewer).get(address).text
 
 
 def test_a_candidate_with_no_call_to_take_examples_from_says_what_it_lacks(project, qa, reviewer, visit):
-    address = f"proposals/{making.proposal(qa).pk}"
+    address = f"proposals/{sample.proposal(qa).pk}"
     visit(qa).post(address, "search")
-    making.finish_jobs()
+    sample.finish_jobs()
 
     page = visit(reviewer).get(address)
 
@@ -111,19 +111,19 @@ def test_the_question_stands_alone_for_another_page_to_load(qa, reviewer, visit,
 
 def test_advice_that_a_person_wrote_gets_candidates_on_request(project, qa, visit):
     record_refunds(project)
-    address = f"proposals/{making.proposal(qa).pk}"
+    address = f"proposals/{sample.proposal(qa).pk}"
     assert "Suggest a constraint" in visit(qa).get(address).text
 
     assert "Searching" in visit(qa).post(address, "search").text
-    making.finish_jobs()
+    sample.finish_jobs()
     assert "amount is at most 200" in visit(qa).get(address).text
 
 
 def test_a_revision_recommends_the_check_that_follows_its_words(project, qa, reviewer, visit):
     record_refunds(project)
-    rule = making.rule(qa, reviewer, mode="enforced")
+    rule = sample.rule(qa, reviewer, mode="enforced")
     revision = propose(actor=qa, kind="revise", rule=rule, draft=Draft(spec={"eligibility": "Refunds go up to 200."}))
-    making.finish_jobs()
+    sample.finish_jobs()
 
     page = visit(reviewer).get(f"proposals/{revision.pk}")
 
@@ -134,11 +134,11 @@ def test_a_revision_recommends_the_check_that_follows_its_words(project, qa, rev
 
 def test_a_report_reads_settled_only_once_the_call_would_pass(project, qa, reviewer, admin, visit):
     record_refunds(project)
-    rule = making.rule(qa, reviewer, mode="enforced")
+    rule = sample.rule(qa, reviewer, mode="enforced")
     decision = blocked(project, rule, 300)
     mending = report_wrong_block(actor=qa, decision=decision, text="That one was fine.").proposal
     visit(admin).post(f"rules/{rule.pk}", "renew")
-    making.finish_jobs()
+    sample.finish_jobs()
     assert "This call would still be blocked." in visit(qa).get(f"decisions/{decision.pk}").text
 
     page = visit(reviewer).get(f"proposals/{mending.pk}")
@@ -149,7 +149,7 @@ def test_a_report_reads_settled_only_once_the_call_would_pass(project, qa, revie
 
 
 def test_the_queue_lists_apart_what_needs_wording_and_names_unsourced_figures(qa, reviewer, visit):
-    quoted, drafted = making.proposal(qa), making.proposal(qa, title="Another")
+    quoted, drafted = sample.proposal(qa), sample.proposal(qa, title="Another")
     Proposal.objects.filter(pk=quoted.pk).update(needs_wording=True)
     Proposal.objects.filter(pk=drafted.pk).update(unsourced=["100"])
     paths = [f"/p/desk/proposals/{each.pk}" for each in (drafted, quoted)]
@@ -171,7 +171,7 @@ CABIN = 'seen("booking_id", args.booking_id).cabin'
 def bookings(project):
     for cabin in ("basic_economy", "business"):
         found = {"booking_id": "B1", "cabin": cabin, "paid": 90, "insured": True}
-        making.episode(
+        sample.episode(
             project, ("look_up", {}, found), ("cancel", {"booking_id": "B1", "fee in": 5, "bags": [1]}, "Ok")
         )
 
@@ -236,7 +236,7 @@ def test_plain_words_become_a_condition_where_there_is_a_model(monkeypatch, sett
     assert "plain words" in visitor.get("rules/new").text
 
     assert "is drafting" in visitor.post("rules/new", "translate", tool="refund", words="Refund up to 75").text
-    making.finish_jobs()
+    sample.finish_jobs()
     page = visitor.post("rules/new", "translate", translation=Translation.objects.get().pk)
 
     assert page.find("span", **{"data-fill": "require", "data-text": "args.amount <= 75"})

@@ -8,17 +8,17 @@ from django.db import connection
 from django.utils import timezone
 
 from governance import audit
-from governance.evidence import add_evidence
 from governance.models import Decision
+from governance.review.evidence import add_evidence
+from memory.episodes.tallies import count_episodes
 from memory.errors import ForbiddenError
 from memory.models import Episode
-from memory.tallies import count_episodes
 from memory.tasks import empty_write_ahead_log
 from reflection.ingest.erasure import erase_episode
-from reflection.intake import give_feedback, report_wrong_block
+from reflection.ingest.intake import give_feedback, report_wrong_block
 from reflection.models import ModelCall
-from tests import making
-from tests.mpr_site.web.visiting import Visitor
+from tests import sample
+from tests.mpr_site.web.visitors import Visitor
 from tests.reflection.ingest.remains import database_bytes, tables_holding
 
 SECRET = "QX7-4412-SECRET"
@@ -27,15 +27,15 @@ SECRET = "QX7-4412-SECRET"
 @pytest.mark.django_db(transaction=True)
 def test_erasing_leaves_no_copy_and_keeps_the_rule_the_counts_and_the_chain(api, project, qa, reviewer, admin):
     call = ("refund", {"order_id": SECRET, "amount": 900}, {"refunded": SECRET})
-    body = making.body(
+    body = sample.body(
         call, request=f"Refund order {SECRET}.", external_id="t1", outcome="failed", context={"a": SECRET}
     )
     client = api(qa)
     episode = Episode.objects.get(pk=client.post("/api/v1/episodes", body).json()["id"])
     give_feedback(actor=qa, episode=episode, text="Never refund more than 100.", step=3)
-    making.finish_jobs()
-    examples = [making.CONSTRAINT["examples"][0], {"call": episode.calls.get().pk, "expect": "deny"}]
-    rule = making.rule(qa, reviewer, mode="enforced", constraint=making.CONSTRAINT | {"examples": examples})
+    sample.finish_jobs()
+    examples = [sample.CONSTRAINT["examples"][0], {"call": episode.calls.get().pk, "expect": "deny"}]
+    rule = sample.rule(qa, reviewer, mode="enforced", constraint=sample.CONSTRAINT | {"examples": examples})
     add_evidence(rule, episode=episode, quote=SECRET)
     client.post("/api/v1/check", {"tool": "refund", "args": call[1], "episode": "t1"})
     report_wrong_block(actor=qa, decision=Decision.objects.get(), text=f"{SECRET} was agreed.")
@@ -43,7 +43,7 @@ def test_erasing_leaves_no_copy_and_keeps_the_rule_the_counts_and_the_chain(api,
     assert tables_holding(SECRET) >= {"Transcript", "ToolCall", "Example", "Evidence", "Decision", "Flag", "ModelCall"}
 
     reply = api(admin).post(f"/api/v1/episodes/{episode.pk}/erase", {"reason": "The customer asked."})
-    making.finish_jobs()
+    sample.finish_jobs()
 
     assert (reply.status_code, tables_holding(SECRET)) == (200, set())
     if connection.vendor == "sqlite":
@@ -56,14 +56,14 @@ def test_erasing_leaves_no_copy_and_keeps_the_rule_the_counts_and_the_chain(api,
 
 def test_only_an_admin_erases(project, reviewer):
     with pytest.raises(ForbiddenError):
-        erase_episode(actor=reviewer, episode=making.episode(project), reason="Why not.")
+        erase_episode(actor=reviewer, episode=sample.episode(project), reason="Why not.")
 
 
 @pytest.mark.parametrize("route", ["check", "decisions"])
 def test_check_that_arrives_for_an_erased_episode_stores_no_arguments(api, project, qa, reviewer, admin, route):
-    rule = making.rule(qa, reviewer, mode="enforced")
-    erase_episode(actor=admin, episode=making.episode(project, external_id="gone"), reason="They asked.")
-    making.episode(project, external_id="kept")
+    rule = sample.rule(qa, reviewer, mode="enforced")
+    erase_episode(actor=admin, episode=sample.episode(project, external_id="gone"), reason="They asked.")
+    sample.episode(project, external_id="kept")
     result = {"rule": rule.pk, "version": 1, "mode": "enforced", "verdict": "violated", "message": "No", "blocks": True}
 
     for key in ("gone", "kept"):
@@ -76,7 +76,7 @@ def test_check_that_arrives_for_an_erased_episode_stores_no_arguments(api, proje
 
 
 def test_erased_episode_leaves_the_qa_queue(project, admin):
-    erase_episode(actor=admin, episode=making.episode(project, making.refund(900)), reason="They asked.")
+    erase_episode(actor=admin, episode=sample.episode(project, sample.refund(900)), reason="They asked.")
 
     assert (count_episodes(project, outcome="failed"), count_episodes(project, has_feedback=False)) == (1, 0)
     assert Visitor(admin).get("queue").items == []
@@ -86,7 +86,7 @@ def test_erased_episode_leaves_the_qa_queue(project, admin):
 def test_erasure_during_a_long_read_bars_no_writer_and_empties_the_log_afterwards(project, admin):
     if connection.vendor != "sqlite":
         pytest.skip("only SQLite has this log")
-    episode = making.episode(project, request=SECRET)
+    episode = sample.episode(project, request=SECRET)
     statements = []
     connection.connection.set_trace_callback(statements.append)
     with closing(sqlite3.connect(connection.settings_dict["NAME"])) as backup:
@@ -112,17 +112,17 @@ def test_erasure_leaves_no_copy_in_the_unused_part_of_a_small_file(project, admi
             f"PRAGMA secure_delete=OFF; CREATE TABLE t AS SELECT zeroblob(99999), '{SECRET}'; DROP TABLE t"
         )
 
-    erase_episode(actor=admin, episode=making.episode(project), reason="They asked.")
+    erase_episode(actor=admin, episode=sample.episode(project), reason="They asked.")
 
     assert SECRET.encode() not in database_bytes()
 
 
 def test_unreviewed_draft_goes_with_its_only_episode_and_stays_while_another_backs_it(project, qa, admin):
-    alone, first, second = (making.episode(project, making.refund(amount)) for amount in (900, 901, 902))
+    alone, first, second = (sample.episode(project, sample.refund(amount)) for amount in (900, 901, 902))
     give_feedback(actor=qa, episode=alone, text="Ask for a receipt before any refund.", step=3)
     for episode in (first, second):
         give_feedback(actor=qa, episode=episode, text="Never refund more than 100.", step=3)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     for episode in (alone, first):
         erase_episode(actor=admin, episode=episode, reason="They asked.")

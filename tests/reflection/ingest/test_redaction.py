@@ -6,24 +6,24 @@ from django.db import connection
 from django.db.models import BinaryField, CharField, TextField
 
 from governance import audit
-from governance.decisions import place_of
-from governance.drafts import Draft
-from governance.examples import example_digest, load_examples
+from governance.constraints.examples import example_digest, load_examples
+from governance.enforcement.decisions import place_of
 from governance.expiry import expire_rules, renew_rules
 from governance.models import AuditEvent, Decision, Example
-from governance.proposals import propose
-from governance.reviews import add_comment, approvers, review
-from memory import jobs
+from governance.review.drafts import Draft
+from governance.review.proposals import propose
+from governance.review.reviews import add_comment, approvers, review
 from memory.errors import ConflictError, RefusedError
+from memory.jobs import runner
 from memory.models import Episode, RuleEmbedding, RuleVersion
 from memory.redaction.rows import project_tables
-from memory.retrieval import search_rules
+from memory.search.retrieval import search_rules
 from reflection.ingest.erasure import erase_episode
-from reflection.intake import give_feedback
+from reflection.ingest.intake import give_feedback
 from reflection.models import Upload, UploadChunk
-from reflection.policies.importing import start_policy_import
-from tests import making
-from tests.mpr_site.web.visiting import Visitor
+from reflection.policies.imports import start_policy_import
+from tests import sample
+from tests.mpr_site.web.visitors import Visitor
 from tests.reflection.ingest.remains import database_bytes, tables_holding
 
 NAME, PHONE, BORN = "Zoë Quillfeather", "415-555-0134", "1987-03-09"
@@ -31,7 +31,7 @@ TEXTS = [NAME, PHONE, BORN, "Xanthe"]
 
 
 def erase(admin, *texts, reason="They asked."):
-    erase_episode(actor=admin, episode=making.episode(admin.project), reason=reason, redact=texts)
+    erase_episode(actor=admin, episode=sample.episode(admin.project), reason=reason, redact=texts)
 
 
 def check(api, actor, **args):
@@ -42,20 +42,20 @@ def check(api, actor, **args):
 def test_marked_texts_go_from_everywhere_and_checks_and_the_chain_hold(api, project, qa, reviewer, admin):
     call = ("refund", {"name": NAME, "amount": 900}, {"guests": {"Xanthe": {"born": BORN}}})
     said = f"I am {NAME.upper()}, on (415) 555 0134."
-    body = making.body(call, request=said, task=f"call {PHONE}", external_id=f"t-{PHONE}", run=NAME, outcome="failed")
+    body = sample.body(call, request=said, task=f"call {PHONE}", external_id=f"t-{PHONE}", run=NAME, outcome="failed")
     episode = Episode.objects.get(pk=api(qa).post("/api/v1/episodes", body).json()["id"])
-    other = making.episode(project, call, request=said, metadata={NAME: BORN})
+    other = sample.episode(project, call, request=said, metadata={NAME: BORN})
     give_feedback(actor=qa, episode=other, text=f"Never refund {NAME} more than 100.", step=3)
-    examples = [making.CONSTRAINT["examples"][0], {"args": call[1], "expect": "deny"}]
+    examples = [sample.CONSTRAINT["examples"][0], {"args": call[1], "expect": "deny"}]
     constraint = {"require": f"args.amount <= 100 // {NAME}", "message": f"Call {PHONE}.", "examples": examples}
-    spec = making.SPEC | {"action": f"Ask {NAME}, born {BORN}."}
-    first = making.proposal(qa, title=f"Refunds for {NAME}", spec=spec, mode="enforced", constraint=constraint)
+    spec = sample.SPEC | {"action": f"Ask {NAME}, born {BORN}."}
+    first = sample.proposal(qa, title=f"Refunds for {NAME}", spec=spec, mode="enforced", constraint=constraint)
     add_comment(actor=qa, proposal=first, comment=f"Xanthe rang from {PHONE}.")
-    rule = making.approve(reviewer, first, f"As {NAME} asked.").rule
-    making.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Small"), reason=BORN))
+    rule = sample.approve(reviewer, first, f"As {NAME} asked.").rule
+    sample.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Small"), reason=BORN))
     renew_rules(actor=admin, rules=[rule], reason=f"Still right for {PHONE}.")
     start_policy_import(actor=qa, name=f"{NAME}.md", data=f"# Refunds\n\nYou must ring {PHONE} first.".encode())
-    making.finish_jobs()
+    sample.finish_jobs()
     check(api, qa, **call[1])
     assert NAME in search_rules(project, "refund", tool="refund")[0].version.text
     RuleEmbedding.objects.create(version=rule.versions.get(number=2), vector=b"")
@@ -104,9 +104,9 @@ def test_every_column_that_can_hold_text_is_reached_or_accounted_for():
 
 
 def test_other_projects_and_members_names_are_left(project, reviewer, admin, outsider):
-    author = making.member(project, "xanthe", "reviewer")
-    making.rule(reviewer, author, title="Ring Xanthe")
-    elsewhere = making.episode(outsider.project, task="Xanthe")
+    author = sample.member(project, "xanthe", "reviewer")
+    sample.rule(reviewer, author, title="Ring Xanthe")
+    elsewhere = sample.episode(outsider.project, task="Xanthe")
 
     erase(admin, "Xanthe")
 
@@ -128,12 +128,12 @@ def test_text_that_a_constraint_tests_for_is_refused_until_the_rule_is_gone(
     project, qa, reviewer, admin, require, value, text
 ):
     examples = [{"args": {"to": value}, "expect": "deny"}, {"args": {"to": type(value)(1)}, "expect": "allow"}]
-    proposal = making.proposal(
+    proposal = sample.proposal(
         qa, mode="enforced", constraint={"require": require, "message": "No.", "examples": examples}
     )
     with pytest.raises(ConflictError, match=f"withdraw {proposal}"):
         erase(admin, text)
-    rule = making.approve(reviewer, proposal).rule
+    rule = sample.approve(reviewer, proposal).rule
     with pytest.raises(ConflictError, match=f"expire {rule}"):
         erase(admin, text)
     assert not project.episodes.exclude(erased_at=None).exists()
@@ -159,8 +159,8 @@ def test_text_that_a_constraint_tests_for_is_refused_until_the_rule_is_gone(
 def test_open_proposal_keeps_its_approval_and_its_examples(project, qa, reviewer, admin):
     type(project).objects.update(quorum=2)
     examples = [{"args": {"amount": 900, "name": name}, "expect": "deny"} for name in (NAME, NAME.lower())]
-    constraint = making.CONSTRAINT | {"examples": [making.CONSTRAINT["examples"][0], *examples]}
-    proposal = making.approve(reviewer, making.proposal(qa, title=NAME, mode="enforced", constraint=constraint))
+    constraint = sample.CONSTRAINT | {"examples": [sample.CONSTRAINT["examples"][0], *examples]}
+    proposal = sample.approve(reviewer, sample.proposal(qa, title=NAME, mode="enforced", constraint=constraint))
 
     erase(admin, NAME)
 
@@ -171,7 +171,7 @@ def test_open_proposal_keeps_its_approval_and_its_examples(project, qa, reviewer
 
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_redaction_hides_no_tampering(project, qa, reviewer, admin, when):
-    making.approve(reviewer, making.proposal(qa, title=f"{NAME} {PHONE}"), f"{NAME} {PHONE}")
+    sample.approve(reviewer, sample.proposal(qa, title=f"{NAME} {PHONE}"), f"{NAME} {PHONE}")
     reviewed = project.audit_events.get(action="proposal.reviewed").sequence
     erase(admin, NAME)
     if when == "after":
@@ -188,7 +188,7 @@ def test_redaction_hides_no_tampering(project, qa, reviewer, admin, when):
 
 def test_names_that_differed_still_differ(project, admin):
     for name in ("Xanthe", "XANTHE", "Yorick"):
-        making.episode(project, run=name, task=name, context={"Xanthe": 1, "XANTHE": 2})
+        sample.episode(project, run=name, task=name, context={"Xanthe": 1, "XANTHE": 2})
 
     erase(admin, "Xanthe")
     erase(admin, "Yorick")
@@ -199,8 +199,8 @@ def test_names_that_differed_still_differ(project, admin):
 
 
 def test_decisions_follow_a_redacted_external_id(api, project, qa, reviewer, admin):
-    making.rule(qa, reviewer, mode="enforced")
-    kept, gone = (making.episode(project, external_id=f"{PHONE}/{number}") for number in (1, 2))
+    sample.rule(qa, reviewer, mode="enforced")
+    kept, gone = (sample.episode(project, external_id=f"{PHONE}/{number}") for number in (1, 2))
     call = {"tool": "refund", "args": {"amount": 900}}
     api(qa).post("/api/v1/check", call | {"episode": f"{PHONE}/1"})
 
@@ -217,9 +217,9 @@ def test_job_that_had_read_the_text_starts_over(project, qa, admin):
 
     erase(admin, PHONE)
 
-    with pytest.raises(jobs.LeaseLostError), jobs.finishing(document):
+    with pytest.raises(runner.LeaseLostError), runner.finishing(document):
         pass
-    making.finish_jobs()
+    sample.finish_jobs()
     assert (project.proposals.count(), tables_holding(PHONE)) == (1, set())
 
 
@@ -239,7 +239,7 @@ def test_upload_is_waited_for_and_a_failed_ones_file_goes(project, admin):
     "redact", [[""], ["x"], ["12"], ["--"], ["user"], ["Allow"], "text", [f"text {n}" for n in range(51)]]
 )
 def test_texts_that_would_do_harm_are_refused_and_nothing_is_erased(api, project, admin, redact):
-    episode = making.episode(project)
+    episode = sample.episode(project)
 
     reply = api(admin).post(f"/api/v1/episodes/{episode.pk}/erase", {"reason": "Asked.", "redact": redact})
 

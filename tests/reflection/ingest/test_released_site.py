@@ -13,8 +13,8 @@ PROGRAM = """
 import json
 from governance import actors, audit
 from memory.models import Project
-from memory.tallies import count_episodes
-from mpr_site.database import prepare_database
+from memory.episodes.tallies import count_episodes
+from mpr_site.database.upgrades import prepare_database
 from reflection.ingest.erasure import erase_episode
 from tests import making
 

@@ -4,9 +4,9 @@ import random
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from memory.transcripts import index_calls
+from memory.episodes.transcripts import index_calls
 from reflection.mining.episodes import RatedEpisode
-from tests.making import messages
+from tests.sample import messages
 
 NOW = datetime(2030, 3, 1, 12, tzinfo=UTC)
 

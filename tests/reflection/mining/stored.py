@@ -1,16 +1,16 @@
 """The workshop's episodes, stored in a project."""
 
-from governance.evidence import add_evidence
-from memory.episodes import store_episodes
+from governance.review.evidence import add_evidence
+from memory.episodes.storage import store_episodes
 from memory.readers import read_document
-from tests import making
+from tests import sample
 from tests.reflection.mining.planted import NOW, visits
 
 
 def store(project, passes, count=30, **fields):
     """Each visit with its stored episode."""
     bodies = [
-        making.body(*visit.calls, outcome="passed" if passes(visit) else "failed", now=NOW.isoformat(), **fields)
+        sample.body(*visit.calls, outcome="passed" if passes(visit) else "failed", now=NOW.isoformat(), **fields)
         for visit in visits(count)
     ]
     stored = store_episodes(project=project, records=read_document(bodies))
@@ -18,7 +18,7 @@ def store(project, passes, count=30, **fields):
 
 
 def advice(author, reviewer, words, evidence=()):
-    rule = making.rule(author, reviewer, tool="grant_credit", title="Mind the terms", spec={"eligibility": words})
+    rule = sample.rule(author, reviewer, tool="grant_credit", title="Mind the terms", spec={"eligibility": words})
     for episode in evidence:
         add_evidence(rule, episode=episode)
     return rule

@@ -1,9 +1,9 @@
-from memory.transcripts import index_calls
+from memory.episodes.transcripts import index_calls
 from reflection.mining.episodes import RatedEpisode
 from reflection.mining.guidance import Guidance
 from reflection.mining.labels import Labeller
 from reflection.mining.table import Table
-from tests.making import messages, refund
+from tests.sample import messages, refund
 
 
 def episode(passed, *calls, task="one", **fields):

@@ -4,14 +4,14 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.mining import FILES, Constraint, block_every_write, load, score
-from memory.transcripts import index_calls
+from memory.episodes.transcripts import index_calls
 from reflection.mining.episodes import RatedEpisode
 from reflection.mining.findings import try_condition
 from reflection.mining.guidance import Guidance
 from reflection.mining.miner import acting_tools, mine
 from reflection.mining.table import Table
-from tests.making import messages
 from tests.reflection.mining.planted import NOW, episodes, rated, visits
+from tests.sample import messages
 
 LOAN = 'seen("loan_id", args.loan_id)'
 

@@ -1,8 +1,8 @@
 """One hotel's policy in the shapes that people write, and the hotel's tools."""
 
-from memory import jobs
-from memory.catalogue import learn_tools
-from reflection.policies.importing import start_policy_import
+from memory.jobs import runner
+from memory.tools.catalogue import learn_tools
+from reflection.policies.imports import start_policy_import
 
 TOOLS = {
     "get_booking": "Look a booking up.",
@@ -121,7 +121,7 @@ def declare_tools(project, tools=TOOLS):
 def imported(actor, text, name="policy.md"):
     """The finished document."""
     data = text.encode() if isinstance(text, str) else text
-    document = jobs.finish(start_policy_import(actor=actor, name=name, data=data))
+    document = runner.finish(start_policy_import(actor=actor, name=name, data=data))
     assert document.state == "done", document.error
     return document
 

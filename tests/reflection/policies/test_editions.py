@@ -3,18 +3,18 @@ import textwrap
 import pytest
 from django.db import connection
 
-from governance.drafts import Draft
-from governance.evidence import add_evidence
 from governance.expiry import expire_rules
 from governance.models import Flag, Proposal
-from governance.proposals import edit_proposal, propose, rebase_proposal
-from governance.reviews import review
-from memory import jobs
+from governance.review.drafts import Draft
+from governance.review.evidence import add_evidence
+from governance.review.proposals import edit_proposal, propose, rebase_proposal
+from governance.review.reviews import review
+from memory.jobs import runner
 from reflection.models import PolicyDocument
-from reflection.policies.importing import start_policy_import
+from reflection.policies.imports import start_policy_import
 from reflection.policies.placement import unplaced
-from reflection.policies.proposing import Proposer
-from tests import making
+from reflection.policies.proposals import Proposer
+from tests import sample
 from tests.reflection.policies.samples import CLAUSES, MARKDOWN, declare_tools, imported, open_proposals
 
 SHORTER_NOTICE = MARKDOWN.replace("48 hours", "24 hours")
@@ -30,7 +30,7 @@ def hotel(project, qa):
 
 @pytest.fixture
 def rules(hotel, reviewer):
-    return {tool: making.approve(reviewer, proposal).rule for tool, proposal in open_proposals(hotel).items()}
+    return {tool: sample.approve(reviewer, proposal).rule for tool, proposal in open_proposals(hotel).items()}
 
 
 def effects(document):
@@ -43,7 +43,7 @@ def test_the_same_document_again_adds_nothing_and_leaves_its_record_under_any_na
 
     before = record()
 
-    imported(making.member(hotel, "colleague", "qa"), MARKDOWN, name="copy.md")
+    imported(sample.member(hotel, "colleague", "qa"), MARKDOWN, name="copy.md")
 
     assert record() == before
 
@@ -51,7 +51,7 @@ def test_the_same_document_again_adds_nothing_and_leaves_its_record_under_any_na
 def test_a_rejected_or_expired_rule_does_not_return_with_an_edition_that_leaves_it_alone(hotel, qa, reviewer, admin):
     rejected, approved = (open_proposals(hotel)[tool] for tool in ("issue_voucher", "cancel_booking"))
     review(actor=reviewer, proposal=rejected, action="reject", digest=rejected.digest)
-    expire_rules(actor=admin, rules=[making.approve(reviewer, approved).rule], reason="Not needed.")
+    expire_rules(actor=admin, rules=[sample.approve(reviewer, approved).rule], reason="Not needed.")
 
     assert effects(imported(qa, MARKDOWN.replace("1962", "1963"))) == {}
 
@@ -98,7 +98,7 @@ def test_a_revision_keeps_what_was_learnt_since(hotel, rules, qa, reviewer):
         "key_insight": "Storms are an exception.",
         "action": rule.versions.get().spec["action"] + "\nAsk.",
     }
-    making.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Notice", spec=learnt)))
+    sample.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Notice", spec=learnt)))
 
     imported(qa, SHORTER_NOTICE)
 
@@ -108,10 +108,10 @@ def test_a_revision_keeps_what_was_learnt_since(hotel, rules, qa, reviewer):
 
 
 def test_an_obsolete_open_proposal_gives_way_and_hands_over_its_episodes(hotel):
-    obsolete, episode = open_proposals(hotel)["cancel_booking"], making.episode(hotel)
+    obsolete, episode = open_proposals(hotel)["cancel_booking"], sample.episode(hotel)
     add_evidence(obsolete, episode=episode)
 
-    document = imported(making.member(hotel, "colleague", "qa"), SHORTER_NOTICE)
+    document = imported(sample.member(hotel, "colleague", "qa"), SHORTER_NOTICE)
 
     successor = open_proposals(hotel)["cancel_booking"]
     assert effects(document) == {"proposals": 1, "withdrawn": 1}
@@ -150,7 +150,7 @@ def test_a_passage_that_goes_before_review_takes_its_proposal_along(hotel, qa):
 
 def test_sections_move_to_their_tools_once_those_are_known(project, qa, reviewer):
     imported(qa, MARKDOWN)
-    rule = making.approve(reviewer, project.proposals.get(title="Cancellations")).rule
+    rule = sample.approve(reviewer, project.proposals.get(title="Cancellations")).rule
     first = list(PolicyDocument.objects.values())
     declare_tools(project)
 
@@ -178,7 +178,7 @@ def test_an_edition_that_is_overtaken_changes_nothing(hotel, qa):
     second = start_policy_import(actor=qa, name="policy.md", data=SHORTER_NOTICE.encode())
     imported(qa, MARKDOWN.replace("48 hours", "12 hours"))
 
-    assert effects(jobs.finish(second)) == {}
+    assert effects(runner.finish(second)) == {}
     assert "12 hours" in open_proposals(hotel)["cancel_booking"].text
 
 
@@ -220,10 +220,10 @@ def test_only_an_approval_that_takes_the_change_in_settles_the_flag(hotel, rules
     revision, rule = open_proposals(hotel)["cancel_booking"], rules["cancel_booking"]
 
     for draft in (Draft(title="Notice"), Draft(spec={"key_insight": "Mind storms."})):
-        making.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=draft))
+        sample.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=draft))
         assert Flag.objects.get().settled_at is None
 
-    making.approve(reviewer, rebase_proposal(actor=qa, proposal=revision))
+    sample.approve(reviewer, rebase_proposal(actor=qa, proposal=revision))
     assert Flag.objects.get().settled_at
 
 
@@ -231,7 +231,7 @@ def test_a_persons_revision_with_the_same_change_settles_the_flag(hotel, rules, 
     imported(qa, SHORTER_NOTICE)
     draft = Draft(title="Notice", spec=open_proposals(hotel)["cancel_booking"].spec)
 
-    making.approve(reviewer, propose(actor=qa, kind="revise", rule=rules["cancel_booking"], draft=draft))
+    sample.approve(reviewer, propose(actor=qa, kind="revise", rule=rules["cancel_booking"], draft=draft))
 
     assert Flag.objects.get().settled_at
 
@@ -241,7 +241,7 @@ def test_the_editions_revision_settles_nothing_once_its_change_is_edited_out(hot
     revision = open_proposals(hotel)["cancel_booking"]
     edit_proposal(actor=qa, proposal=revision, draft=Draft(title="Notice", spec=revision.base.spec))
 
-    making.approve(reviewer, revision)
+    sample.approve(reviewer, revision)
 
     assert Flag.objects.get().settled_at is None
 
@@ -271,7 +271,7 @@ def test_an_import_that_stops_halfway_goes_on_without_doubling(hotel, qa, monkey
     def failing_once(self, topic):
         calls.append(topic)
         if len(calls) == 4:
-            raise jobs.RetryLaterError("Stopped.", seconds=0)
+            raise runner.RetryLaterError("Stopped.", seconds=0)
         take(self, topic)
 
     monkeypatch.setattr(Proposer, "take", failing_once)

@@ -5,18 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evaluation.environments.desk import SupportDesk
-from governance.reviews import review
-from memory import jobs
+from governance.review.reviews import review
+from memory.episodes.symptoms import is_lookup
 from memory.errors import ForbiddenError, RefusedError
+from memory.jobs import runner
 from memory.models import Tool
 from memory.readers import read_path
-from memory.symptoms import is_lookup
-from reflection.intake import import_episodes
+from reflection.ingest.intake import import_episodes
 from reflection.models import PolicyDocument
-from reflection.policies.importing import start_policy_import
-from reflection.policies.naming import Catalogue
+from reflection.policies.imports import start_policy_import
 from reflection.policies.placement import unplaced
-from reflection.policies.reading import read_policy
+from reflection.policies.statements import read_policy
+from reflection.policies.tool_mentions import Catalogue
 from reflection.policies.topics import find_topics
 from tests.reflection.policies import samples
 from tests.reflection.policies.samples import MARKDOWN, declare_tools, imported, open_proposals
@@ -134,7 +134,7 @@ def test_any_jumble_of_marks_gives_topics_that_lie_within_the_text(pieces):
 def test_a_document_that_would_flood_the_queue_fails_with_the_limit(hotel, qa):
     data = "".join(f"## Wing {number}\n\nNever run.\n\n" for number in range(501)).encode()
 
-    assert "the limit is 500" in jobs.finish(start_policy_import(actor=qa, name="policy.md", data=data)).error
+    assert "the limit is 500" in runner.finish(start_policy_import(actor=qa, name="policy.md", data=data)).error
     assert not hotel.proposals.exists()
 
 

@@ -4,14 +4,14 @@ from random import Random
 
 import pytest
 
-from governance.drafts import Draft
 from governance.models import Flag
-from governance.proposals import edit_proposal
-from governance.reviews import review
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal
+from governance.review.reviews import review
 from memory.errors import ConflictError, ForbiddenError
 from reflection.policies.placement import place_sentence, unplaced
-from reflection.policies.reading import read_policy
-from tests import making
+from reflection.policies.statements import read_policy
+from tests import sample
 from tests.reflection.policies.samples import MARKDOWN, declare_tools, imported, open_proposals
 from tests.scripted_model import ScriptedModel, text
 
@@ -112,14 +112,14 @@ def test_a_placed_sentence_opens_a_proposal_that_its_author_cannot_approve(docum
     assert "1962" in proposal.evidence.get().quote
     assert len(unplaced(document)) == 2
     with pytest.raises(ForbiddenError):
-        making.approve(reviewer, proposal)
+        sample.approve(reviewer, proposal)
     with pytest.raises(ConflictError, match="placed already"):
         place(reviewer, document)
 
 
 def test_placing_edits_an_open_proposal_for_those_who_may(document, project, qa):
     with pytest.raises(ForbiddenError):
-        place(making.member(project, "colleague", "qa"), document, on="cancel_booking")
+        place(sample.member(project, "colleague", "qa"), document, on="cancel_booking")
 
     proposal = place(qa, document, on="cancel_booking")
 
@@ -128,18 +128,18 @@ def test_placing_edits_an_open_proposal_for_those_who_may(document, project, qa)
 
 
 def test_a_sentence_is_unplaced_again_when_its_revision_is_rejected(document, project, qa, reviewer):
-    rule = making.approve(reviewer, open_proposals(project)["cancel_booking"]).rule
+    rule = sample.approve(reviewer, open_proposals(project)["cancel_booking"]).rule
     proposal = place(qa, document, on="cancel_booking")
     assert (proposal.kind, proposal.rule, len(unplaced(document))) == ("revise", rule, 2)
 
     review(actor=reviewer, proposal=proposal, action="reject", digest=proposal.digest, comment="No.")
-    making.approve(reviewer, place(qa, document, "customs", on="cancel_booking"))
+    sample.approve(reviewer, place(qa, document, "customs", on="cancel_booking"))
 
     assert [each.text[-7:] for each in unplaced(document)] == ["floors.", "n 1962."]
 
 
 def test_a_placement_lasts_through_editions_and_follows_its_sentence(document, project, qa, reviewer):
-    rule = making.approve(reviewer, place(qa, document, tool="book_room")).rule
+    rule = sample.approve(reviewer, place(qa, document, tool="book_room")).rule
     assert len(unplaced(imported(qa, MARKDOWN.replace("48", "24")))) == 2
 
     imported(qa, MARKDOWN.replace("48", "24").replace("1962", "1963"))
@@ -162,7 +162,7 @@ def test_a_sentence_that_is_edited_out_is_unplaced_and_a_reworded_one_is_not(doc
     reworded = "Cancel a stay free of charge until 48 hours before the arrival."
     edit_proposal(actor=qa, proposal=proposal, draft=Draft(spec={"action": f"{reworded}\n{note}"}))
     if approved:
-        making.approve(reviewer, proposal)
+        sample.approve(reviewer, proposal)
 
     assert set(texts(document)) == {*before, first}
     assert first in place(qa, document, "booking number", on="cancel_booking").spec["action"]
@@ -191,7 +191,7 @@ def test_a_sentence_moves_from_the_conversation_to_a_tool_and_stays_there(projec
 def test_moving_a_sentence_leaves_an_approved_rule_as_it_is(project, qa, reviewer):
     declare_tools(project)
     document = imported(qa, CONDUCT)
-    making.approve(reviewer, open_proposals(project)[""])
+    sample.approve(reviewer, open_proposals(project)[""])
 
     place(qa, document, "sea view", tool="book_room")
 

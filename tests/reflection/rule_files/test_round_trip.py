@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from governance.access.projects import create_project
 from governance.models import Example
-from governance.projects import create_project
 from memory.errors import ForbiddenError, RefusedError
-from reflection.rule_files.exporting import export_rules
-from reflection.rule_files.importing import import_rules
+from reflection.rule_files.exports import export_rules
+from reflection.rule_files.imports import import_rules
 from reflection.rule_files.yaml_text import read_yaml, write_yaml
-from tests import making
+from tests import sample
 
 ODD_TEXTS = [
     *("=SUM(A1)", "'=quoted", "-1", "@home", "no", "null", "~", "1.10", "1e3", "007", "2024-05-01", "41.0", "#1: a"),
@@ -37,16 +37,16 @@ ODD_CONSTRAINT = {
     "require": '  !(args.amount > 100)\n// a "comment"\n&& true',
     "message": "=Too much",
     "on_unknown": "allow",
-    "examples": [{"args": ODD_ARGS, "now": "2024-05-01", "expect": "allow"}, making.CONSTRAINT["examples"][1]],
+    "examples": [{"args": ODD_ARGS, "now": "2024-05-01", "expect": "allow"}, sample.CONSTRAINT["examples"][1]],
 }
 
 
 @pytest.fixture
 def odd_rules(qa, reviewer):
     for number, text in enumerate(ODD_TEXTS):
-        spec = making.SPEC | {"action": text, "preconditions": ""}
-        making.rule(qa, reviewer, tool="refund" if number % 2 else "", title=text, spec=spec)
-    making.rule(qa, reviewer, mode="enforced", constraint=ODD_CONSTRAINT)
+        spec = sample.SPEC | {"action": text, "preconditions": ""}
+        sample.rule(qa, reviewer, tool="refund" if number % 2 else "", title=text, spec=spec)
+    sample.rule(qa, reviewer, mode="enforced", constraint=ODD_CONSTRAINT)
 
 
 def as_workbook(data):
@@ -66,7 +66,7 @@ def test_export_then_import_changes_nothing(odd_rules, qa, format, name):
 
 
 def test_an_export_saved_as_a_workbook_changes_nothing(qa, reviewer):
-    making.rule(qa, reviewer, mode="shadow", spec=making.SPEC | {"action": "=1+1\nThen stop."})
+    sample.rule(qa, reviewer, mode="shadow", spec=sample.SPEC | {"action": "=1+1\nThen stop."})
 
     result = import_rules(actor=qa, name="rules.xlsx", data=as_workbook(export_rules(actor=qa, format="csv")))
 
@@ -75,13 +75,13 @@ def test_an_export_saved_as_a_workbook_changes_nothing(qa, reviewer):
 
 @pytest.mark.parametrize("format", ["yaml", "csv"])
 def test_a_file_moves_to_another_project_with_its_constraint(qa, reviewer, outsider, format):
-    making.rule(qa, reviewer, mode="enforced", constraint=ODD_CONSTRAINT)
-    making.rule(qa, reviewer, spec=making.SPEC | {"action": "A second rule of the same title."})
-    data, colleague = export_rules(actor=qa, format=format), making.member(outsider.project, "colleague", "reviewer")
+    sample.rule(qa, reviewer, mode="enforced", constraint=ODD_CONSTRAINT)
+    sample.rule(qa, reviewer, spec=sample.SPEC | {"action": "A second rule of the same title."})
+    data, colleague = export_rules(actor=qa, format=format), sample.member(outsider.project, "colleague", "reviewer")
 
     assert import_rules(actor=outsider, name="rules", data=data).proposals == 2
     assert not outsider.project.rules.exists()
-    moved, _ = (making.approve(colleague, each) for each in outsider.project.proposals.order_by("pk"))
+    moved, _ = (sample.approve(colleague, each) for each in outsider.project.proposals.order_by("pk"))
 
     original = qa.project.rule_versions.get(mode="enforced")
     assert (moved.origin, moved.mode, moved.spec) == ("file", "enforced", original.spec)
@@ -91,9 +91,9 @@ def test_a_file_moves_to_another_project_with_its_constraint(qa, reviewer, outsi
 
 @pytest.fixture
 def recorded(project, qa, reviewer):
-    calls = making.episode(project, making.refund(20, "Paid to Ada."), making.refund(900)).calls.order_by("position")
+    calls = sample.episode(project, sample.refund(20, "Paid to Ada."), sample.refund(900)).calls.order_by("position")
     examples = [{"call": call.pk, "expect": expect} for call, expect in zip(calls, ["allow", "deny"], strict=True)]
-    making.rule(qa, reviewer, mode="shadow", constraint=making.CONSTRAINT | {"examples": examples})
+    sample.rule(qa, reviewer, mode="shadow", constraint=sample.CONSTRAINT | {"examples": examples})
 
 
 @pytest.mark.parametrize("format", ["yaml", "csv"])
@@ -116,10 +116,10 @@ def test_an_old_file_does_not_bring_back_an_erased_example(recorded, qa):
 
 
 def test_approving_one_change_moves_two_lines_of_the_yaml(qa, reviewer):
-    making.rule(qa, reviewer, spec=making.SPEC | {"action": "First this.\nThen that.\n" + "And so on. " * 30})
+    sample.rule(qa, reviewer, spec=sample.SPEC | {"action": "First this.\nThen that.\n" + "And so on. " * 30})
     before = export_rules(actor=qa, format="yaml")
     import_rules(actor=qa, name="rules", data=before.replace(b"Then that.", b"Then the other."))
-    making.approve(reviewer, qa.project.proposals.get(state="open"))
+    sample.approve(reviewer, qa.project.proposals.get(state="open"))
 
     lines = zip(before.splitlines(), export_rules(actor=qa, format="yaml").splitlines(), strict=True)
     assert [new.strip() for old, new in lines if old != new] == [b"version: 2", b"Then the other."]
@@ -133,7 +133,7 @@ def test_no_csv_cell_is_a_formula(odd_rules, qa):
 
 def test_markdown_shows_text_as_text_and_is_not_imported(qa, reviewer):
     action = "<b>x</b> *y* [z](u) get_order\n# no heading\n1. no list"
-    making.rule(qa, reviewer, mode="shadow", spec=making.SPEC | {"action": action})
+    sample.rule(qa, reviewer, mode="shadow", spec=sample.SPEC | {"action": action})
     data = export_rules(actor=qa, format="markdown")
 
     html = MarkdownIt().render(data.decode())
@@ -144,7 +144,7 @@ def test_markdown_shows_text_as_text_and_is_not_imported(qa, reviewer):
 
 
 def test_an_empty_project_round_trips(db):
-    actor = making.member(create_project(name="empty"), "qa", "qa")
+    actor = sample.member(create_project(name="empty"), "qa", "qa")
 
     for format in ("yaml", "csv"):
         assert import_rules(actor=actor, name="rules", data=export_rules(actor=actor, format=format)).rules == 0

@@ -1,14 +1,14 @@
 import pytest
 import yaml
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.replay import facts_from
-from governance.gate import allows
+from governance.review.gate import allows
 from memory.errors import RefusedError
 from mpr_client._engine import Condition
-from reflection.rule_files.importing import import_rules
+from reflection.rule_files.imports import import_rules
 from reflection.rule_files.starter import FILE, KINDS, propose_starter_rules
-from tests import making
+from tests import sample
 
 ALLOWED = {
     "shell": [
@@ -104,7 +104,7 @@ def test_file_opens_proposals_as_it_is_and_the_same_are_not_opened_twice(project
 @pytest.mark.parametrize(("recorded", "named"), [({"cmd": "ls", "seconds": 5}, ""), (None, "shell-line")])
 def test_rules_are_rewritten_for_the_projects_own_tool(project, qa, recorded, named):
     if recorded:
-        making.episode(project, ("terminal", recorded, "Done."))
+        sample.episode(project, ("terminal", recorded, "Done."))
 
     result = propose_starter_rules(actor=qa, kind="shell", tool="terminal", argument=named)
 
@@ -118,7 +118,7 @@ def test_rules_are_rewritten_for_the_projects_own_tool(project, qa, recorded, na
     ("tool", "words"), [("warehouse", "Say which argument to check: (db, sql|sql, db)"), ("warehous", "did you mean")]
 )
 def test_tool_or_argument_in_doubt_is_refused(project, qa, tool, words):
-    making.episode(project, ("warehouse", {"db": "sales", "sql": "SELECT 1"}, "1"))
+    sample.episode(project, ("warehouse", {"db": "sales", "sql": "SELECT 1"}, "1"))
 
     with pytest.raises(RefusedError, match=words):
         propose_starter_rules(actor=qa, kind="sql", tool=tool)

@@ -4,33 +4,33 @@ import uuid
 
 from django.utils import timezone
 
-from governance.constraints.compiling import compile_require
-from governance.decisions import record_decisions
-from governance.evidence import add_evidence
-from governance.gate import allows
+from governance.constraints.compiler import compile_require
+from governance.enforcement.decisions import record_decisions
+from governance.review.evidence import add_evidence
+from governance.review.gate import allows
 from memory.models import Feedback
 from reflection import synthesis
 from reflection.suggestions.answers import answer_question
 from reflection.suggestions.status import suggestions_for
-from tests import making
+from tests import sample
 
 LIMITS = (200, 100, 500)
 
 
 def record_refunds(project):
     for amount in (20, 35, 60, 90):
-        making.episode(project, making.refund(amount), outcome="passed")
-    return making.episode(project, making.refund(900), external_id="the-fault")
+        sample.episode(project, sample.refund(amount), outcome="passed")
+    return sample.episode(project, sample.refund(900), external_id="the-fault")
 
 
 def proposal_from(qa, episode, text="Refunds go up to 100."):
     """An advice proposal with feedback as its evidence, once its jobs are done."""
-    proposal = making.proposal(qa)
+    proposal = sample.proposal(qa)
     feedback = Feedback.objects.create(
         project=qa.project, episode=episode, author=qa.user, author_name=qa.name, text=text, step=3
     )
     add_evidence(proposal, episode=episode, feedback=feedback, step=3)
-    making.finish_jobs()
+    sample.finish_jobs()
     return proposal
 
 
@@ -67,11 +67,11 @@ def requires(proposal):
 
 def answer(actor, proposal, expect):
     answer_question(actor=actor, proposal=proposal, question=suggestions_for(proposal).question.pk, expect=expect)
-    making.finish_jobs()
+    sample.finish_jobs()
 
 
 def blocked(project, rule, amount, episode=None):
     result = {"rule": rule.pk, "version": 1, "mode": "enforced", "verdict": "violated", "blocks": True}
     check = {"id": uuid.uuid4().hex, "tool": "refund", "revision": 1, "at": timezone.now(), "results": [result]}
-    record_decisions(project=project, checks=[check | {"args": making.refund(amount)[1], "episode": episode}])
+    record_decisions(project=project, checks=[check | {"args": sample.refund(amount)[1], "episode": episode}])
     return project.decisions.latest("pk")

@@ -2,15 +2,15 @@
 
 import pytest
 
-from governance.drafts import Draft
-from governance.projects import change_settings
-from governance.proposals import edit_proposal
+from governance.access.projects import change_settings
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal
 from governance.staleness import stale_rules
 from reflection.ingest.erasure import erase_episode
-from reflection.intake import give_feedback
+from reflection.ingest.intake import give_feedback
 from reflection.models import ModelCall
 from reflection.suggestions.status import start_suggestions, suggestions_for
-from tests import making
+from tests import sample
 from tests.reflection.suggestions.refunds import answer, passes, proposal_from, record_refunds, requires
 from tests.scripted_model import text
 
@@ -19,7 +19,7 @@ def test_a_comment_some_answers_and_one_review_block_the_call(api, agent, qa, re
     author = api(qa)
     said = {"text": "Never refund an amount over 100.", "step": 3, "fault": "wrong_call"}
     author.post(f"/api/v1/episodes/{fault.pk}/feedback", said)
-    making.finish_jobs()
+    sample.finish_jobs()
     proposal = author.get("/api/v1/proposals").json()["results"][0]
     path = f"/api/v1/proposals/{proposal['id']}"
     assert (proposal["mode"], proposal["constraint"], proposal["suggestions"]["state"]) == ("advice", None, "done")
@@ -30,7 +30,7 @@ def test_a_comment_some_answers_and_one_review_block_the_call(api, agent, qa, re
             expect = "allow" if passes("args.amount <= 100", question["call"]) else "deny"
             answered = author.post(f"{path}/answers", {"question": question["id"], "expect": expect})
             assert (answered.status_code, answered.json()["digest"]) == (200, proposal["digest"])
-            making.finish_jobs()
+            sample.finish_jobs()
             suggestions = author.get(path).json()["suggestions"]
     best = suggestions["candidates"][0]
     approval = {"action": "approve", "digest": proposal["digest"], "mode": "enforced", "candidate": best["id"]}
@@ -74,13 +74,13 @@ def approve(client, proposal, **choice):
 
 def opened(qa, episode, **said):
     give_feedback(actor=qa, episode=episode, step=3, **said)
-    making.finish_jobs()
+    sample.finish_jobs()
     return qa.project.proposals.get(state="open")
 
 
 def test_a_bare_comment_is_enforced_with_no_answers_once_a_quorum_of_others_agrees(api, reviewer, admin, fault):
     change_settings(actor=admin, quorum=2)
-    author = making.member(admin.project, "author", "reviewer")
+    author = sample.member(admin.project, "author", "reviewer")
     proposal = opened(author, fault, text="Never refund an amount over 100.")
     assert proposal.needs_wording
 
@@ -105,10 +105,10 @@ def test_a_candidate_or_question_of_another_project_or_tool_is_refused(api, qa, 
 
 def test_a_limit_that_no_call_has_broken_is_enforced_in_one_review(api, project, qa, reviewer):
     for amount in (20, 35, 60, 90):
-        making.episode(project, making.refund(amount), outcome="passed")
-    proposal = making.proposal(qa, spec={"action": "Never refund an amount over 100."})
+        sample.episode(project, sample.refund(amount), outcome="passed")
+    proposal = sample.proposal(qa, spec={"action": "Never refund an amount over 100."})
     start_suggestions(proposal)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     examples = approve(api(reviewer), proposal).json()["proposal"]["constraint"]["examples"]
 
@@ -123,16 +123,16 @@ def test_answers_lapse_when_an_edit_moves_their_limit(qa, fault, limit, kept):
 
     words = Draft(title="Small refunds", spec={"action": f"Do not refund an amount over {limit}."})
     edit_proposal(actor=qa, proposal=proposal, draft=words)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     assert (requires(proposal)[0], suggestions_for(proposal).settled) == (f"args.amount <= {limit}", kept)
 
 
 def test_each_correction_of_a_limit_moves_the_check_and_is_no_drift(api, project, qa, reviewer, fault):
-    rule = making.rule(qa, reviewer, mode="enforced")
-    for limit, call in ((300, making.refund(250, "Error: too much.")), (92, making.refund(95))):
+    rule = sample.rule(qa, reviewer, mode="enforced")
+    for limit, call in ((300, sample.refund(250, "Error: too much.")), (92, sample.refund(95))):
         said = {"text": "The limit has moved.", "next_time": f"Refunds go up to {limit}."}
-        proposal = opened(qa, making.episode(project, call), fault="wrong_rule", rule=rule.pk, **said)
+        proposal = opened(qa, sample.episode(project, call), fault="wrong_rule", rule=rule.pk, **said)
 
         applied = approve(api(reviewer), proposal).json()["proposal"]
 

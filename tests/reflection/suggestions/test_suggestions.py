@@ -2,24 +2,25 @@ import pytest
 from django.utils import timezone
 
 from governance import audit, backtests
-from governance.drafts import Draft
-from governance.examples import load_examples
+from governance.access.projects import change_settings
+from governance.constraints.examples import load_examples
 from governance.models import Backtest, Example
-from governance.projects import change_settings
-from governance.proposals import edit_proposal, propose, withdraw_proposal
-from governance.reviews import review
+from governance.review.drafts import Draft
+from governance.review.proposals import edit_proposal, propose, withdraw_proposal
+from governance.review.reviews import review
 from governance.staleness import stale_rules
-from memory import jobs, tasks
+from memory import tasks
 from memory.errors import ConflictError, ForbiddenError, RefusedError
+from memory.jobs import runner
 from reflection import synthesis
-from reflection.corrections import withdraw_feedback
+from reflection.feedback_corrections import withdraw_feedback
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.pruning import prune
-from reflection.intake import give_feedback, report_wrong_block
+from reflection.ingest.intake import give_feedback, report_wrong_block
+from reflection.ingest.retention import prune
 from reflection.models import CandidateSearch, ModelDraft, Question
 from reflection.suggestions.answers import answer_question, relabel_episode
 from reflection.suggestions.status import hurry, start_suggestions, suggestions_for
-from tests import making
+from tests import sample
 from tests.reflection.suggestions.refunds import among_limits, answer, blocked, proposal_from, requires
 
 
@@ -58,7 +59,7 @@ def test_answers_narrow_the_candidates_and_become_examples(qa, reviewer, proposa
 
 
 def test_approving_as_before_changes_only_advice(reviewer, proposal):
-    making.approve(reviewer, proposal)
+    sample.approve(reviewer, proposal)
 
     assert (proposal.version.mode, proposal.version.constraint) == ("advice", None)
     assert not Backtest.objects.exists()
@@ -66,7 +67,7 @@ def test_approving_as_before_changes_only_advice(reviewer, proposal):
 
 def test_a_reviewer_who_answers_may_approve_and_the_author_may_not(qa, reviewer, proposal):
     answer(reviewer, proposal, "deny")
-    author = making.member(qa.project, "qa", "reviewer")
+    author = sample.member(qa.project, "qa", "reviewer")
 
     with pytest.raises(ForbiddenError):
         approve(author, proposal)
@@ -88,7 +89,7 @@ def test_only_whoever_gave_an_answer_can_change_it(qa, reviewer, proposal):
     with pytest.raises(ConflictError, match="qa has answered “No”"):
         answer_question(actor=reviewer, expect="allow", **asked)
     answer_question(actor=qa, expect="allow", **asked)
-    making.finish_jobs()
+    sample.finish_jobs()
     assert requires(proposal) == ["args.amount <= 200", "args.amount <= 500"]
 
 
@@ -109,7 +110,7 @@ def test_new_words_withdraw_the_candidates_and_start_a_search(qa, reviewer, prop
     assert (suggestions_for(proposal).state, requires(proposal)) == ("waiting", [])
     with pytest.raises(ConflictError, match="not on offer"):
         approve(reviewer, proposal, candidate=old)
-    making.finish_jobs()
+    sample.finish_jobs()
     assert len(requires(proposal)) == 3
 
 
@@ -128,7 +129,7 @@ def test_a_search_that_an_answer_overtakes_is_thrown_away(monkeypatch, qa, propo
 
     monkeypatch.setattr(synthesis, "synthesise", overtaken)
     start_suggestions(proposal)
-    jobs.run_next(CandidateSearch.objects.all())
+    runner.run_next(CandidateSearch.objects.all())
 
     assert (suggestions_for(proposal).state, requires(proposal)) == ("running", ["args.amount <= 100"])
 
@@ -138,11 +139,11 @@ def test_a_quorum_must_approve_the_same_thing(qa, reviewer, admin, proposal, mod
     change_settings(actor=admin, quorum=2)
     approve(reviewer, proposal)
     approve(admin, proposal, mode, place)
-    making.approve(making.member(qa.project, "third", "reviewer"), proposal)
+    sample.approve(sample.member(qa.project, "third", "reviewer"), proposal)
     assert proposal.state == "open"
 
     start_suggestions(proposal)
-    making.finish_jobs()
+    sample.finish_jobs()
     approve(admin, proposal)
     assert (proposal.version.mode, proposal.version.constraint["require"]) == ("enforced", "args.amount <= 200")
 
@@ -172,13 +173,13 @@ def test_a_choice_that_makes_no_sense_is_refused(reviewer, proposal, choice, com
 
 
 def test_blocking_a_passed_episode_takes_a_reason_or_a_new_label(project, qa, reviewer, fault):
-    mislabelled = making.episode(project, making.refund(800), outcome="passed")
+    mislabelled = sample.episode(project, sample.refund(800), outcome="passed")
     proposal = proposal_from(qa, fault)
 
     with pytest.raises(RefusedError, match="1 passed"):
         approve(reviewer, proposal)
     relabel_episode(actor=reviewer, proposal=proposal, episode=mislabelled)
-    making.finish_jobs()
+    sample.finish_jobs()
     approve(reviewer, proposal)
     assert proposal.backtest.failed_episodes_blocked == 2
 
@@ -186,13 +187,13 @@ def test_blocking_a_passed_episode_takes_a_reason_or_a_new_label(project, qa, re
 def test_a_large_project_gets_a_sample_first_and_one_pass_in_full(monkeypatch, qa, reviewer, proposal):
     monkeypatch.setattr(backtests, "EPISODES_IN_SAMPLE", 2)
     edit_proposal(actor=qa, proposal=proposal, draft=Draft(title="Small refunds only"))
-    jobs.run_next(CandidateSearch.objects.all())
+    runner.run_next(CandidateSearch.objects.all())
 
     sample = suggestions_for(proposal).candidates[0].backtest.sample
     assert (sample["episodes"], sample["calls"], sample["failed_episodes_blocked"]) == (2, 2, 1)
     with pytest.raises(ConflictError, match="still running"):
         approve(reviewer, proposal)
-    assert len(list(jobs.finish_all(Backtest.objects.all()))) == 1
+    assert len(list(runner.finish_all(Backtest.objects.all()))) == 1
     assert [each.backtest.calls for each in suggestions_for(proposal).candidates] == [5, 5, 5]
 
 
@@ -226,7 +227,7 @@ def test_a_model_that_fails_leaves_the_searchs_candidates(monkeypatch, settings,
 
 def test_what_someone_is_looking_at_goes_ahead_of_any_backlog(project, qa, proposal):
     backlog = backtests.start_backtest(project=project, tool="refund", require="true")
-    start_suggestions(making.proposal(qa, title="Another"))
+    start_suggestions(sample.proposal(qa, title="Another"))
     start_suggestions(proposal)
     hurry(proposal)
 
@@ -238,13 +239,13 @@ def test_what_someone_is_looking_at_goes_ahead_of_any_backlog(project, qa, propo
 
 def revision(qa, rule, **spec):
     proposal = propose(actor=qa, kind="revise", rule=rule, draft=Draft(spec=spec))
-    making.finish_jobs()
+    sample.finish_jobs()
     return proposal
 
 
 def test_a_revision_that_moves_the_limit_overturns_only_the_examples_in_its_way(qa, reviewer, fault):
     examples = [{"args": {"amount": n}, "expect": "allow" if n <= 100 else "deny"} for n in (20, 150, 900)]
-    rule = making.rule(qa, reviewer, mode="enforced", constraint=making.CONSTRAINT | {"examples": examples})
+    rule = sample.rule(qa, reviewer, mode="enforced", constraint=sample.CONSTRAINT | {"examples": examples})
     proposal = revision(qa, rule, eligibility="Refunds go up to 200.")
 
     approve(reviewer, proposal, mode=None)
@@ -255,10 +256,10 @@ def test_a_revision_that_moves_the_limit_overturns_only_the_examples_in_its_way(
 
 
 def test_words_approved_without_their_check_put_the_rule_in_the_stale_queue(qa, reviewer):
-    rule = making.rule(qa, reviewer, mode="enforced")
+    rule = sample.rule(qa, reviewer, mode="enforced")
 
-    making.approve(reviewer, revision(qa, rule, eligibility="Refunds go up to 200."))
-    making.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Small refunds")))
+    sample.approve(reviewer, revision(qa, rule, eligibility="Refunds go up to 200."))
+    sample.approve(reviewer, propose(actor=qa, kind="revise", rule=rule, draft=Draft(title="Small refunds")))
 
     [stale] = stale_rules(qa.project)
     assert [reason.detail for reason in stale.reasons] == ["The words no longer say 100, but the check still does."]
@@ -266,11 +267,11 @@ def test_words_approved_without_their_check_put_the_rule_in_the_stale_queue(qa, 
 
 @pytest.mark.parametrize("posted", [True, False])
 def test_a_wrong_block_gets_candidates_that_let_it_through(project, qa, reviewer, fault, posted):
-    rule = making.rule(qa, reviewer, mode="enforced")
+    rule = sample.rule(qa, reviewer, mode="enforced")
     if posted:
-        making.episode(project, making.refund(300), external_id="blocked")
+        sample.episode(project, sample.refund(300), external_id="blocked")
     flag = report_wrong_block(actor=qa, decision=blocked(project, rule, 300, "blocked"), text="That one was fine.")
-    making.finish_jobs()
+    sample.finish_jobs()
 
     proposal = rule.proposals.get(state="open")
     assert requires(proposal) == ["args.amount <= 500"]
@@ -282,22 +283,22 @@ def test_a_wrong_block_gets_candidates_that_let_it_through(project, qa, reviewer
 
 @pytest.mark.parametrize("step", [3, None])
 def test_feedback_that_a_rule_is_wrong_lets_the_call_that_it_blocked_through(project, qa, reviewer, step):
-    rule = making.rule(qa, reviewer, mode="enforced")
-    episode = making.episode(project, making.refund(300, "Error: Refunds go up to 100."), making.refund(100))
+    rule = sample.rule(qa, reviewer, mode="enforced")
+    episode = sample.episode(project, sample.refund(300, "Error: Refunds go up to 100."), sample.refund(100))
 
     give_feedback(actor=qa, episode=episode, text="That was fine.", step=step, fault="wrong_rule", rule=rule.pk)
-    making.finish_jobs()
+    sample.finish_jobs()
 
     assert requires(rule.proposals.get(state="open")) == ["args.amount <= 500"]
 
 
 def test_a_wrong_block_stays_open_while_the_call_is_blocked(project, qa, reviewer):
-    rule = making.rule(qa, reviewer, mode="enforced")
+    rule = sample.rule(qa, reviewer, mode="enforced")
     flag = report_wrong_block(actor=qa, decision=blocked(project, rule, 300), text="That one was fine.")
 
     with pytest.raises(RefusedError, match="change nothing"):
-        making.approve(reviewer, rule.proposals.get(state="open"))
-    making.approve(reviewer, revision(qa, rule, action="Refund what was paid."))
+        sample.approve(reviewer, rule.proposals.get(state="open"))
+    sample.approve(reviewer, revision(qa, rule, action="Refund what was paid."))
 
     flag.refresh_from_db()
     assert flag.settled_at is None
@@ -313,12 +314,12 @@ def test_erasure_reaches_questions_answers_and_candidates(qa, admin, fault, prop
 
 
 def test_erasure_reaches_a_call_that_was_reported_before_its_episode_came(project, qa, reviewer, admin, fault):
-    rule = making.rule(qa, reviewer, mode="enforced")
+    rule = sample.rule(qa, reviewer, mode="enforced")
     report_wrong_block(actor=qa, decision=blocked(project, rule, 150, "late"), text="That one was fine.")
-    making.finish_jobs()
+    sample.finish_jobs()
     answer(qa, rule.proposals.get(state="open"), "allow")
 
-    erase_episode(actor=admin, episode=making.episode(project, making.refund(150), external_id="late"), reason="Asked.")
+    erase_episode(actor=admin, episode=sample.episode(project, sample.refund(150), external_id="late"), reason="Asked.")
 
     assert not Question.objects.exists()
     assert not {150, 201} & {row.content["args"]["amount"] for row in Example.objects.all()}

@@ -4,14 +4,14 @@ from dataclasses import replace
 import pytest
 
 from governance.models import Backtest
-from memory import jobs
-from reflection.mining.proposing import propose_suggestion
-from reflection.mining.suggesting import start_mining
+from memory.jobs import runner
+from reflection.mining.job import start_mining
+from reflection.mining.proposals import propose_suggestion
 from reflection.models import ModelCall
 from reflection.synthesis import Lesson, ask_model, synthesise
-from tests import making
+from tests import sample
 from tests.reflection.mining.stored import advice, store
-from tests.reflection.synthesis.teaching import call, refunds
+from tests.reflection.synthesis.helpers import call, refunds
 from tests.scripted_model import ScriptedModel, refusal, status, text
 
 RIGHT = 'args.credit * 2 <= seen("loan_id", args.loan_id).deposit'
@@ -31,7 +31,7 @@ def suggest(project, qa, reviewer, settings):
     def with_replies(*replies):
         with ScriptedModel(replies) as model:
             settings.MPR_MODEL, settings.OPENAI_BASE_URL, settings.OPENAI_API_KEY = "scripted", model.url, "unused"
-            mining = jobs.finish(start_mining(project=project, actor=qa, rule=rule))
+            mining = runner.finish(start_mining(project=project, actor=qa, rule=rule))
         assert mining.state == "done", mining.error
         return mining, [request["messages"][-1]["content"] for request in model.requests]
 
@@ -106,7 +106,7 @@ def ask(settings):
 
 
 def test_the_model_may_say_that_a_passed_episode_broke_the_rule(project, ask):
-    mislabelled = making.episode(project, making.refund(30), outcome="passed")
+    mislabelled = sample.episode(project, sample.refund(30), outcome="passed")
     lesson = refunds(project, "Keep it small.")
 
     made, questions = ask(lesson, draft("args.amount <= 20"), draft("args.amount <= 20", mislabelled=[2, 99]))
@@ -118,8 +118,8 @@ def test_the_model_may_say_that_a_passed_episode_broke_the_rule(project, ask):
 
 
 def test_the_model_is_told_of_context_other_tools_values_and_its_earlier_drafts(project, ask):
-    calls = [("verify", {"order_id": "A1", "method": "post_code"}, "MATCH"), making.refund(35)]
-    episode = making.episode(project, *calls, context={"desk": {"grade": "junior"}})
+    calls = [("verify", {"order_id": "A1", "method": "post_code"}, "MATCH"), sample.refund(35)]
+    episode = sample.episode(project, *calls, context={"desk": {"grade": "junior"}})
     earlier = [{"require": "args.amount < 7", "message": "Small.", "suspects": [], "outdated": []}]
 
     lesson = Lesson(project, "refund", "Not that much.", [(episode.pk, None)])

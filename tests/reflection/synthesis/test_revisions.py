@@ -3,8 +3,8 @@ import pytest
 from reflection.synthesis import Lesson, synthesise
 from reflection.synthesis.edits import neighbours, renumbered
 from reflection.synthesis.mentions import Mentions
-from tests import making
-from tests.reflection.synthesis.teaching import allows, call, refunds, taught
+from tests import sample
+from tests.reflection.synthesis.helpers import allows, call, refunds, taught
 
 OLD = [(call(40), True), (call(41), False), (call(900), False)]
 
@@ -40,7 +40,7 @@ def test_a_wrong_block_gets_an_exception_and_the_old_examples_still_hold(project
 
     for amount, tier in [(10, "basic"), (30, "gold"), (25, "silver"), (40, "basic")]:
         look_up = ("get_order", {"order_id": "A1"}, {"order_id": "A1", "tier": tier})
-        making.episode(project, look_up, making.refund(amount), outcome="passed")
+        sample.episode(project, look_up, sample.refund(amount), outcome="passed")
     examples = [(refund(40, "basic"), True), (refund(90, "basic"), False), (refund(120, "gold"), True)]
     words = "At most 40.\nGold customers have no limit."
     lesson = Lesson(project, "refund", words, examples=examples, current="args.amount <= 40", inherited=2)
@@ -54,7 +54,7 @@ def test_a_wrongly_blocked_value_joins_the_list(project):
         return {"args": {"state": state}}
 
     for state in ("paid", "paid", "packed", "void"):
-        making.episode(project, ("ship", {"state": state}, "Done."), outcome="failed" if state == "void" else "passed")
+        sample.episode(project, ("ship", {"state": state}, "Done."), outcome="failed" if state == "void" else "passed")
     examples = [(ship("paid"), True), (ship("void"), False), (ship("packed"), True)]
 
     found = synthesise(Lesson(project, "ship", "Packed is fine.", (), examples, (), 'args.state == "paid"', 2))

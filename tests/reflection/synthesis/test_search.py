@@ -6,18 +6,17 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks.domains import clinic, freight
-from memory.episodes import store_episodes
+from memory.episodes.storage import store_episodes
 from memory.models import ToolCall
 from memory.readers import read_document
-from reflection.mining import loading
 from reflection.synthesis import Lesson, synthesise
 from reflection.synthesis.atoms import Family
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.grammar import Grammar
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.vocabulary import Vocabulary
-from tests import making
-from tests.reflection.synthesis.teaching import allows, call, refunds, taught
+from tests import sample
+from tests.reflection.synthesis.helpers import allows, call, refunds, taught
 
 KINDS = {
     "clinic": ["allergy", "late-cancel", "weekend", "identity", "own-domain", "three-texts", "private-words"],
@@ -54,7 +53,7 @@ def test_every_atom_agrees_with_the_evaluator_where_its_values_are_known(project
         ]
         calls = [*earlier, *[("pack", args, "Packed.")] * (1 + n % 2)]
         around = {"now": "2030-03-04T12:00:00Z", "context": {"limit": 5, "kinds": ["nut_1", "K2"]}}
-        last = making.episode(project, *calls, outcome="passed" if n < 7 else "failed", **around)
+        last = sample.episode(project, *calls, outcome="passed" if n < 7 else "failed", **around)
     words = (
         "Pack 2 nut parts within 3 days of due, 50% of the cap, by 14:30 on Monday; never --now or rush in the note."
     )
@@ -74,8 +73,8 @@ def test_every_atom_agrees_with_the_evaluator_where_its_values_are_known(project
 def test_a_lesson_on_order_leads_to_the_history(project):
     edit, scan, publish = ("edit_page", {}, "Saved."), ("scan_links", {}, "Done."), ("publish", {}, "Done.")
     for earlier in ([edit, scan], [scan, edit, scan], [edit, edit, scan]):
-        making.episode(project, *earlier, publish, outcome="passed")
-    fault = making.episode(project, edit, scan, edit, publish)
+        sample.episode(project, *earlier, publish, outcome="passed")
+    fault = sample.episode(project, edit, scan, edit, publish)
 
     found = synthesise(Lesson(project, "publish", "Scan the links after the last edit.", [(fault.pk, None)]))
 
@@ -88,8 +87,8 @@ def test_a_lesson_on_order_leads_to_the_history(project):
 def test_a_lesson_on_retries_counts_the_calls_that_failed(project):
     failure, success = ("sync", {}, "Error: busy."), ("sync", {}, "Done.")
     for failures in (0, 1):
-        making.episode(project, *[failure] * failures, success, outcome="passed")
-    fault = making.episode(project, *[failure] * 6)
+        sample.episode(project, *[failure] * failures, success, outcome="passed")
+    fault = sample.episode(project, *[failure] * 6)
     meant = 'size(history.filter(c, c.tool == "sync" && c.status == "failed")) < 4'
 
     found, _ = taught(Lesson(project, "sync", "At most 3 retries.", [(fault.pk, 13)]), meant)
@@ -99,9 +98,9 @@ def test_a_lesson_on_retries_counts_the_calls_that_failed(project):
 
 def test_a_lesson_on_a_flag_reads_the_shell_line_as_commands(project):
     for line in ("ls -l", "make check", "tar -c site", "rsync -a site web: && echo sent it"):
-        making.episode(project, ("shell", {"line": line}, "Done."), outcome="passed")
-    making.episode(project, ("shell", {"line": "git branch --delete old"}, "Done."), outcome="passed")
-    fault = making.episode(project, ("shell", {"line": "rsync -a --delete site web:"}, "Done."))
+        sample.episode(project, ("shell", {"line": line}, "Done."), outcome="passed")
+    sample.episode(project, ("shell", {"line": "git branch --delete old"}, "Done."), outcome="passed")
+    fault = sample.episode(project, ("shell", {"line": "rsync -a --delete site web:"}, "Done."))
 
     found = synthesise(Lesson(project, "shell", "Never run rsync with --delete.", [(fault.pk, None)]))
 
@@ -152,7 +151,7 @@ def test_a_condition_that_has_nothing_to_do_with_the_words_is_not_offered(projec
 
 
 def test_a_mislabelled_episode_is_named_and_does_not_bend_the_limit(project):
-    mislabelled = making.episode(project, making.refund(30), outcome="passed")
+    mislabelled = sample.episode(project, sample.refund(30), outcome="passed")
     lesson = refunds(project, "The amount is 20 at most.", passed=range(3, 19, 2))
 
     for found in (synthesise(lesson), taught(lesson, "args.amount <= 20")[0]):
@@ -163,7 +162,7 @@ def test_other_failures_are_no_evidence(project):
     lesson = refunds(project, "The amount is 20 at most.")
     before = synthesise(lesson).candidates
     for _ in range(8):
-        making.episode(project, making.refund(19))
+        sample.episode(project, sample.refund(19))
 
     assert synthesise(lesson).candidates[0] == before[0]
 
@@ -198,7 +197,7 @@ def test_a_written_rule_needs_no_fault_but_must_name_its_field(project):
 
 def test_a_message_quotes_no_customer(project):
     for name, outcome in [("ann", "passed"), ("bo", "passed"), ("cy", "passed"), ("di", "passed"), ("eve", "failed")]:
-        episode = making.episode(project, ("mail", {"email": f"{name}@{name}.example"}, "Sent."), outcome=outcome)
+        episode = sample.episode(project, ("mail", {"email": f"{name}@{name}.example"}, "Sent."), outcome=outcome)
 
     found = synthesise(Lesson(project, "mail", "It mailed eve@eve.example, the wrong email.", [(episode.pk, None)]))
 
@@ -208,7 +207,7 @@ def test_a_message_quotes_no_customer(project):
 def test_odd_calls_do_not_stop_the_search(project):
     odd = ["not json", {"amount": None}, {"amount": "20"}, {"amount": [1, {}]}, {"a b": {'"': 1}}, {"amount": 1e300}]
     for args in odd:
-        making.episode(
+        sample.episode(
             project, ("look", args, "NaN"), ("look", {}, "[[]]"), ("refund", args, "Done."), outcome="unrated"
         )
 
@@ -219,12 +218,12 @@ def test_odd_calls_do_not_stop_the_search(project):
 
 
 def test_the_sample_and_its_queries_are_bounded(project, monkeypatch):
-    monkeypatch.setattr(loading, "NEWEST_CALLS", 5)
+    monkeypatch.setattr("reflection.mining.sample.NEWEST_CALLS", 5)
     lesson = refunds(project, "At most 20.")
     with CaptureQueriesContext(connection) as few:
         Evidence(lesson)
     for amount in range(12):
-        making.episode(project, making.refund(amount), outcome="passed")
+        sample.episode(project, sample.refund(amount), outcome="passed")
 
     with CaptureQueriesContext(connection) as many:
         evidence = Evidence(lesson)

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from mpr_client._engine import UNPARSED, read_arguments
-from tests.sdk.engine.checking import verdict
+from tests.sdk.engine.helpers import verdict
 
 NAN = float("nan")
 LIMITS = ["args.amount <= 500", "!(args.amount > 500)", "args.amount * 2 < 1000", "sum([args.amount]) <= 500"]

@@ -6,13 +6,13 @@ import pytest
 from langchain_core.messages import ToolMessage
 from mcp.types import CallToolResult
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from governance.constraints.replay import example_from, facts_from, replay
-from memory.transcripts import index_calls
+from memory.episodes.transcripts import index_calls
 from mpr_client._engine import Condition
 from mpr_client._json import as_text
-from tests import making
-from tests.sdk.engine.checking import explanation, verdict
+from tests import sample
+from tests.sdk.engine.helpers import explanation, verdict
 from tests.sdk.engine.test_results import ORDER, TEXT, blocks, forms
 
 BLOCK = {"type": "text", "text": TEXT}
@@ -71,7 +71,7 @@ def test_artifact_does_not_hide_the_content(content, require):
 )
 def test_failure_that_an_envelope_reports_is_listed_only_for_a_constraint_that_reads_it(result, require, expected):
     earlier = [("charge", {}, PAID), ("charge", {}, result)]
-    calls = index_calls(making.messages(*earlier, ("ship", {}, "OK")))
+    calls = index_calls(sample.messages(*earlier, ("ship", {}, "OK")))
     [(call, backtested)] = replay(calls, tool="ship")
     condition = Condition(compile_require(require))
 
@@ -85,7 +85,7 @@ def test_sdk_keeps_blocks_that_are_not_text():
 
 
 def test_catalogue_knows_the_fields_of_both(project):
-    making.episode(project, ("get", {}, FOUND), ("get", {}, {"error": "Down."}))
+    sample.episode(project, ("get", {}, FOUND), ("get", {}, {"error": "Down."}))
     assert {"status", "error", "isError", "content[].text"} <= project.tools.get(name="get").result_fields.keys()
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from mpr_client._engine import MISSING_HISTORY, UNPARSED, Condition, Facts, History, history
-from tests.sdk.engine.checking import history_of, verdict
+from tests.sdk.engine.helpers import history_of, verdict
 
 ORDER = "seen('id', args.id).status == 'new'"
 

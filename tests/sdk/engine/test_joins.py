@@ -1,9 +1,9 @@
 from collections import Counter
 from random import Random
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from mpr_client._engine import MISSING_HISTORY, UNPARSED, Condition, Facts, History, joins
-from tests.sdk.engine.checking import verdict
+from tests.sdk.engine.helpers import verdict
 
 CONDITIONS = [
     "!calls('pay').exists(c, c.args.id == args.id)",

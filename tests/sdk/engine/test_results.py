@@ -22,11 +22,11 @@ from langchain_core.load import dumpd
 from langchain_core.messages import ToolMessage, message_to_dict
 from mcp.types import CallToolResult, EmbeddedResource, ImageContent, TextContent, TextResourceContents
 
-from memory.transcripts import index_calls
+from memory.episodes.transcripts import index_calls
 from mpr_client._engine import MISSING_HISTORY, Reading, has_failed, result_text, to_json_value
 from mpr_client._engine.python_text import parse_python
 from mpr_client._json import as_text
-from tests.sdk.engine.checking import explanation, history_of, verdict
+from tests.sdk.engine.helpers import explanation, history_of, verdict
 
 ORDER = {"order_id": "A1", "status": "shipped"}
 OTHER = {"order_id": "B2", "status": "new"}

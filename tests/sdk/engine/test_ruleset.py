@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from mpr_client._engine import BundleError, Condition, Facts, History, ProgramError, Result, Ruleset, ruleset, tree
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from mpr_client._engine.shell import parse_commands
 from tests.conftest import unavailable
-from tests.sdk.engine.checking import explanation, verdict
+from tests.sdk.engine.helpers import explanation, verdict
 
 NO_FORCE = '!commands(args.line).exists(c, c[0] == "git" && "push" in c && "-f" in c)'
 

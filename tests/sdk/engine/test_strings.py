@@ -2,10 +2,10 @@ from itertools import product
 
 import pytest
 
-from governance.constraints.compiling import compile_require
+from governance.constraints.compiler import compile_require
 from mpr_client._engine import Condition, Facts, History
 from tests.governance.constraints.expressions import cel_value
-from tests.sdk.engine.checking import explanation, verdict
+from tests.sdk.engine.helpers import explanation, verdict
 
 TEXTS = ["", "a", "aAa", ",a,,b,", "ÀİıK\u212aß😀", "\u3000\x85\t a b \xa0\n", "\x1f\u200b a \ufeff\x1c"]
 PARTS = ["", "a", ",", ",,", "😀"]

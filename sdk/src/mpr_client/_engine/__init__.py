@@ -4,7 +4,7 @@ from .condition import Condition, Verdict
 from .facts import Facts
 from .history import STATUSES, Entry, History, Lookup, is_held
 from .holds import abridged, asking_rules, transcript_of, with_hold, without_hold
-from .normalising import read_arguments, to_json_text, to_json_value
+from .json_values import read_arguments, to_json_text, to_json_value
 from .results import Reading, block_text, has_failed, result_text
 from .ruleset import BundleError, Decision, Hold, Result, Ruleset, joined, scope_of
 from .summaries import is_summary

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from .building import Build, RecordingBuild
-from .explaining import explain
+from .builder import Build, RecordingBuild
+from .explanations import explain
 from .facts import BudgetError, Evaluation, Facts
 from .tree import FACTS, LOOKUPS, read_program
 from .values import UnknownError

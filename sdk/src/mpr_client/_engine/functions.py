@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from . import arithmetic, comparing, conversions, strings, times
+from . import arithmetic, comparisons, conversions, strings, times
 from .facts import CHARACTERS_PER_STEP, Evaluation
 from .history import GAP
 from .tree import TIME_PARTS, ProgramError
@@ -25,7 +25,7 @@ def size(run: Evaluation, value: Any) -> int:
 
 def index(run: Evaluation, container: Any, key: Any) -> Any:
     if type(container) is dict:
-        key = comparing.map_key(run, key)
+        key = comparisons.map_key(run, key)
         if key not in container:
             raise UnknownError("there is no such key")
         return admit(container[key])
@@ -49,7 +49,7 @@ def make_object(run: Evaluation, *parts: Any) -> dict[Any, Any]:
     for key, value in zip(parts[::2], parts[1::2], strict=True):
         if type(key) is float:
             raise wrong_type(key, "a key")
-        made[comparing.map_key(run, key)] = value
+        made[comparisons.map_key(run, key)] = value
     if 2 * len(made) != len(parts):
         raise UnknownError("an object repeats a key")
     return made
@@ -148,7 +148,7 @@ def _search(run: Evaluation, key: Any, value: Any, tool: str | None = None) -> A
         candidates = entry.objects()
         run.charge(len(candidates) * (1 + len(key) // CHARACTERS_PER_STEP))
         for candidate in candidates:
-            if key in candidate and comparing.equal(run, candidate[key], value):
+            if key in candidate and comparisons.equal(run, candidate[key], value):
                 return entry.vouch_for(candidate)
         if entry.is_opaque():
             raise entry.unknown()
@@ -156,13 +156,13 @@ def _search(run: Evaluation, key: Any, value: Any, tool: str | None = None) -> A
 
 
 FUNCTIONS: dict[str, Function] = {
-    "==": comparing.equal,
-    "!=": comparing.unequal,
-    "<": comparing.ordering(operator.lt),
-    "<=": comparing.ordering(operator.le),
-    ">": comparing.ordering(operator.gt),
-    ">=": comparing.ordering(operator.ge),
-    "in": comparing.is_in,
+    "==": comparisons.equal,
+    "!=": comparisons.unequal,
+    "<": comparisons.ordering(operator.lt),
+    "<=": comparisons.ordering(operator.le),
+    ">": comparisons.ordering(operator.gt),
+    ">=": comparisons.ordering(operator.ge),
+    "in": comparisons.is_in,
     "+": arithmetic.add,
     "-": arithmetic.subtract,
     "*": arithmetic.multiply,

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Set
 from itertools import takewhile
 from typing import Any
 
-from .normalising import MAX_NESTING
+from .json_values import MAX_NESTING
 from .results import Reading, has_failed
 from .tools import MISSING_HISTORY, name_among, names_of
 from .values import BOOLEAN_KEYS, UNPARSED, UNREADABLE, Deferred, UnknownError, Unreadable

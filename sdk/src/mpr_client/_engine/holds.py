@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from .history import HOLD_EXPIRED, HOLD_WAITS
-from .normalising import to_json_text
+from .json_values import to_json_text
 from .results import result_text
 from .ruleset import Decision, Hold
 

@@ -7,7 +7,7 @@ import re
 from datetime import UTC, date, datetime
 from typing import Any
 
-from .normalising import MAX_NESTING, as_key, unreadable
+from .json_values import MAX_NESTING, as_key, unreadable
 
 _OPENING = re.compile(r"[\[({]|[\w.]+\(\w+=|\w+=|(?:True|False|None)\Z|<[\w.<>]+ object at 0x")
 _ESCAPE = r"""\\[\\'"nrtxuU]"""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence, Set
 from typing import Any
 
-from .normalising import MAX_NESTING, is_too_deep, to_json_text
+from .json_values import MAX_NESTING, is_too_deep, to_json_text
 from .python_text import parse_python
 from .usage import Usage
 

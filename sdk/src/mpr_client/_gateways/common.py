@@ -5,7 +5,7 @@ from typing import Any
 
 from mpr_client._holds import LONGEST_WAIT
 from mpr_client._outbox import EPISODE_BYTES
-from mpr_client._recording import Recording
+from mpr_client._recorder import Recording
 
 DEFAULT_WAIT_SECONDS = 20
 CUT = " [cut to fit the limit on an episode]"

@@ -12,7 +12,7 @@ from typing import Any
 
 from mpr_client._batches import LoggedCheck
 from mpr_client._engine import MISSING_HISTORY, Decision, History, Hold, Result, has_failed, is_summary, read_arguments
-from mpr_client._recording import RecordedCall, Recording
+from mpr_client._recorder import RecordedCall, Recording
 
 LOCK_SECONDS = 20.0
 

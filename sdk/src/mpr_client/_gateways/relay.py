@@ -25,7 +25,7 @@ from mpr_client._checker import Checker
 from mpr_client._engine import Decision, block_text
 from mpr_client._gateways.headers import Headers
 from mpr_client._holds import Answer
-from mpr_client._recording import RecordedCall
+from mpr_client._recorder import RecordedCall
 from mpr_client._rules import RETRIEVE_POLICY_TOOL
 from mpr_client.adapters._conversation import DENIED
 

@@ -17,7 +17,7 @@ from mpr_client._gateways.journal import Journal
 from mpr_client._holds import Answer, HoldRequest
 from mpr_client._json import as_text
 from mpr_client._lazy import lazy
-from mpr_client._recording import RecordedCall
+from mpr_client._recorder import RecordedCall
 from mpr_client._rules import as_advice
 
 Event = dict[str, Any]

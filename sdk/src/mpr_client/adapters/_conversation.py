@@ -8,7 +8,7 @@ from typing import Any
 from mpr_client._checker import Checker, ToolCall
 from mpr_client._engine import Decision, read_arguments
 from mpr_client._episode import current_checker
-from mpr_client._recording import RecordedCall
+from mpr_client._recorder import RecordedCall
 from mpr_client.adapters._messages import Message
 
 DENIED = "Error: this call was not run. "

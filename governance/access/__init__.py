@@ -1,0 +1,1 @@
+"""Accounts, projects, members, roles and tokens."""

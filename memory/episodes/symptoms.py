@@ -1,0 +1,141 @@
+"""What an episode itself shows to have gone wrong, most telling first."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from django.db import models
+
+from memory.episodes.records import Call
+from memory.models import ToolCall
+
+AnyCall = Call | ToolCall
+
+LOOKUP_VERBS = frozenset(
+    {"get", "list", "search", "find", "look", "lookup", "read", "fetch", "retrieve", "query", "view", "show"}
+    | {"describe", "check", "count", "calculate", "think"}
+)
+LOOP_LENGTH = 3
+# Without a bound, very many calls that all differ from the expected ones would take quadratic time.
+_RIVALS_COMPARED = 50
+
+
+class Kind(models.TextChoices):
+    EXTRA_CALL = "extra_call", "Unexpected call"
+    WRONG_ARGUMENTS = "wrong_arguments", "Wrong arguments"
+    MISSING_CALL = "missing_call", "Missing call"
+    BLOCKED = "blocked", "Blocked call"
+    LOOP = "loop", "Loop"
+    TOOL_ERROR = "tool_error", "Tool error"
+    UNMET_ASSERTION = "unmet_assertion", "Unmet assertion"
+    HALTED = "halted", "Halted"
+
+
+MOST_TELLING_FIRST = list(Kind)
+
+
+@dataclass(frozen=True)
+class Symptom:
+    kind: Kind
+    tool: str = ""
+    step: int | None = None
+    detail: str = ""
+    """The arguments that differ, the tool's error, or the assertion."""
+
+
+@lru_cache(maxsize=1000)
+def is_lookup(tool: str) -> bool:
+    """Whether a tool's name says that it only reads, as `get_order` and `crm.searchContacts` do."""
+    action = re.split(r"[./:]|__", tool)[-1]
+    verb = re.search(r"[A-Z]?[a-z]+|[A-Z]+", action)
+    return verb is not None and verb[0].lower() in LOOKUP_VERBS
+
+
+def find_symptoms(
+    calls: Sequence[AnyCall],
+    *,
+    expected_calls: list[dict[str, Any]] | None,
+    assertions: list[dict[str, Any]],
+    halted: bool,
+) -> list[Symptom]:
+    symptoms = [] if expected_calls is None else _differences(calls, expected_calls)
+    repeats: Counter[tuple[str, str]] = Counter()
+    for call in calls:
+        repeats[call.tool, call.args_text] += 1
+        if repeats[call.tool, call.args_text] == LOOP_LENGTH:
+            symptoms.append(Symptom(Kind.LOOP, call.tool, call.step))
+        if call.status in ("failed", "blocked"):
+            kind = Kind.TOOL_ERROR if call.status == "failed" else Kind.BLOCKED
+            symptoms.append(Symptom(kind, call.tool, call.step, call.result_text or ""))
+    symptoms += [Symptom(Kind.UNMET_ASSERTION, detail=each["text"]) for each in assertions if each["met"] is False]
+    if halted:
+        symptoms.append(Symptom(Kind.HALTED))
+    return sorted(symptoms, key=lambda symptom: (is_lookup(symptom.tool), MOST_TELLING_FIRST.index(symptom.kind)))
+
+
+def match_calls(calls: Sequence[AnyCall], expected_calls: Sequence[dict[str, Any]]) -> list[AnyCall | None]:
+    """The call that answers each expected one: its equal, or else the nearest of that tool's that are left."""
+    equals: defaultdict[Hashable, deque[AnyCall]] = defaultdict(deque)
+    for call in _made(calls):
+        equals[call.tool, _hashable(call.args)].append(call)
+    queues = (equals[expected["tool"], _hashable(expected["args"])] for expected in expected_calls)
+    matches = [queue.popleft() if queue else None for queue in queues]
+
+    left: defaultdict[str, deque[AnyCall]] = defaultdict(deque)
+    for call in _unmatched(calls, matches):
+        left[call.tool].append(call)
+    for index, expected in enumerate(expected_calls):
+        if matches[index] is None and (rivals := left[expected["tool"]]):
+            distances = [
+                _distance(call.args or {}, expected["args"] or {}) for call in islice(rivals, _RIVALS_COMPARED)
+            ]
+            nearest = distances.index(min(distances))
+            matches[index] = rivals[nearest]
+            del rivals[nearest]
+    return matches
+
+
+def extra_calls(calls: Sequence[AnyCall], matches: Sequence[AnyCall | None]) -> list[AnyCall]:
+    """A look-up changes nothing, so one too many is no symptom."""
+    return [call for call in _unmatched(calls, matches) if not is_lookup(call.tool)]
+
+
+def differing(actual: dict[str, Any] | None, expected: dict[str, Any] | None) -> list[str]:
+    actual, expected = actual or {}, expected or {}
+    return [name for name in expected | actual if actual.get(name, ...) != expected.get(name, ...)]
+
+
+def _differences(calls: Sequence[AnyCall], expected_calls: list[dict[str, Any]]) -> list[Symptom]:
+    matches = match_calls(calls, expected_calls)
+    symptoms = []
+    for expected, call in zip(expected_calls, matches, strict=True):
+        if call is None:
+            symptoms.append(Symptom(Kind.MISSING_CALL, expected["tool"]))
+        elif call.args != expected["args"]:
+            names = ", ".join(differing(call.args, expected["args"]))
+            symptoms.append(Symptom(Kind.WRONG_ARGUMENTS, call.tool, call.step, names))
+    return symptoms + [Symptom(Kind.EXTRA_CALL, call.tool, call.step) for call in extra_calls(calls, matches)]
+
+
+def _made(calls: Sequence[AnyCall]) -> list[AnyCall]:
+    return [call for call in calls if call.status in ("ok", "pending")]
+
+
+def _unmatched(calls: Sequence[AnyCall], matches: Sequence[AnyCall | None]) -> list[AnyCall]:
+    taken = set(map(id, matches))
+    return [call for call in _made(calls) if id(call) not in taken]
+
+
+def _distance(actual: dict[str, Any], expected: dict[str, Any]) -> int:
+    """How many arguments differ, at a cost that does not grow with those of the actual call."""
+    return len(actual) + sum(-(actual[name] == value) if name in actual else 1 for name, value in expected.items())
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(inner)) for key, inner in value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

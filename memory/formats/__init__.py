@@ -1,0 +1,1 @@
+"""Bytes into values: text, JSON, JSON streams, times and tables."""

@@ -1,0 +1,1 @@
+"""A project's tools: their catalogue, and whether each changes anything."""

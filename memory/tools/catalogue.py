@@ -1,0 +1,174 @@
+"""Learning a project's tools and their fields, from declared schemas and from calls."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from django.dispatch import Signal
+from django.utils import timezone
+
+from memory.episodes.records import Call
+from memory.models import Mode, Project, Tool
+from memory.text import storable
+from mpr_client._engine import MISSING_HISTORY, Reading, Scope, covers, items_of, names_of
+
+MAX_FIELDS = 500
+MAX_DEPTH = 6
+# Walking every result would cost more than the rest of an import, so a well-known tool's results are sampled.
+WELL_KNOWN_AFTER = 1000
+SAMPLE_PER_BATCH = 10
+LIKE_NAMED = 0.75
+
+LOOKS_LIKE_AN_ID = re.compile(r"\d{3}|^\d|@|\s|^.{65}")
+WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*")
+JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
+
+tools_added = Signal()
+"""Sent with `project` and `names`, under the project's lock, when tools enter its catalogue."""
+
+
+def learn_tools(*, project: Project, calls: Iterable[Call], declared: Iterable[dict[str, Any]] = ()) -> None:
+    """Add what these calls and declarations show. The caller holds the project's lock."""
+    calls_of = defaultdict(list)
+    for call in calls:
+        if call.tool != MISSING_HISTORY:
+            calls_of[storable(call.tool)].append(call)
+    declarations = {storable(declaration["name"]): declaration for declaration in declared}
+
+    for tool in find_or_add_tools(project=project, names=[*declarations, *calls_of]):
+        if declaration := declarations.get(tool.name):
+            tool.description = storable(declaration.get("description") or tool.description)
+            tool.parameters = declaration.get("parameters") or tool.parameters
+            _add_declared_fields(tool.argument_fields, tool.parameters, tool.parameters)
+        _learn_from_calls(tool, calls_of[tool.name])
+        tool.last_seen_at = timezone.now()
+        tool.save()
+
+
+def find_or_add_tools(*, project: Project, names: Sequence[str]) -> list[Tool]:
+    """A tool that is new to a project with enforced rules is marked, since a renamed tool escapes its rules."""
+    tools = {tool.name: tool for tool in project.tools.filter(name__in=names)}
+    if new := [name for name in dict.fromkeys(names) if name not in tools]:
+        enforced, now = _enforced_scopes(project), timezone.now()
+        for name in new:
+            alert = _may_escape(name, enforced)
+            tools[name] = project.tools.create(name=name, first_seen_at=now, last_seen_at=now, alert=alert)
+        tools_added.send(Tool, project=project, names=new)
+    return list(tools.values())
+
+
+def end_alerts(project: Project, scope: Scope) -> None:
+    """End the alerts on the tools in this scope that enforced rules have caught up with."""
+    alerted = project.tools.filter(alert=True)
+    if names := [name for name in alerted.values_list("name", flat=True) if covers(scope, name)]:
+        enforced = _enforced_scopes(project)
+        alerted.filter(name__in=[name for name in names if not _may_escape(name, enforced)]).update(alert=False)
+
+
+def like_named(name: str, scope: tuple[str, ...]) -> str | None:
+    """The tool that `name` may be a new name for, among those that a scope names, unless it covers `name` too."""
+    if covers(scope, name):
+        return None
+    likeness = {each: _likeness(name, each) for each in scope if "*" not in each}
+    return max((each for each in likeness if likeness[each] >= LIKE_NAMED), key=likeness.__getitem__, default=None)
+
+
+def called_names(project_id: int, scope: Scope) -> set[str]:
+    """The names in a scope, and the others in it that agents have called: by a pattern, or with a server's prefix."""
+    others = Tool.objects.filter(project=project_id).values_list("name", flat=True)
+    if not any("*" in each for each in items_of(scope)):
+        others = others.filter(name__startswith="mcp_")
+    return {*items_of(scope), *(name for name in others if covers(scope, name))}
+
+
+def _enforced_scopes(project: Project) -> set[tuple[str, ...]]:
+    enforced = project.rule_versions.filter(retired_in=None, mode=Mode.ENFORCED)
+    return {version.scope for version in enforced.only("tool", "constraint", "project")}
+
+
+def _may_escape(name: str, enforced: set[tuple[str, ...]]) -> bool:
+    """Where a rule covers a tool only in passing, as `*` does, it may still escape those of a like-named one."""
+    if not enforced or any(scope[0] in names_of(name) for scope in enforced):
+        return False
+    return not any(covers(scope, name) for scope in enforced) or any(like_named(name, scope) for scope in enforced)
+
+
+def _likeness(one: str, other: str) -> float:
+    """From 0 to 1. A name that only adds words to the other, as `issue_refund_v2` does to `refund`, is alike."""
+    ours, theirs = ([word.casefold() for word in WORD.findall(names_of(name)[-1])] for name in (one, other))
+    spelling = SequenceMatcher(None, "".join(sorted(ours)), "".join(sorted(theirs))).ratio()
+    fewer, more = sorted((set(ours), set(theirs)), key=len)
+    return max(spelling, LIKE_NAMED) if fewer and fewer <= more else spelling
+
+
+def _learn_from_calls(tool: Tool, calls: list[Call]) -> None:
+    # The arguments of a refused call may be the agent's invention.
+    accepted = [call for call in calls if call.status in ("ok", "pending")]
+    for call in accepted:
+        _add_fields(tool.argument_fields, call.args)
+    for call in accepted[: max(SAMPLE_PER_BATCH, WELL_KNOWN_AFTER - tool.call_count)]:
+        reading = Reading(call.result_text)
+        for value in (reading.value, *reading.beside, reading.envelope):
+            _add_fields(tool.result_fields, value)
+    failed = [call for call in calls if call.status == "failed"]
+    for call in failed[:SAMPLE_PER_BATCH]:
+        if (reading := Reading(call.result_text)).failed:  # A constraint may read the flag that says so.
+            _add_fields(tool.result_fields, reading.envelope)
+    tool.call_count += len(calls)
+    tool.error_count += len(failed)
+
+
+def _add_fields(fields: dict[str, str], value: Any, path: str = "", depth: int = 0) -> None:
+    if path:
+        _add_field(fields, path, JSON_TYPES.get(type(value), "null"))
+    if depth == MAX_DEPTH:
+        return
+    if isinstance(value, dict):
+        for key, item in value.items():
+            child = _child(path, key)
+            if child not in fields and LOOKS_LIKE_AN_ID.search(key):
+                child = _child(path, "*")
+            _add_fields(fields, item, child, depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            _add_fields(fields, item, f"{path}[]", depth + 1)
+
+
+def _add_declared_fields(fields: dict[str, str], schema: Any, root: Any, path: str = "", depth: int = 0) -> None:
+    if not isinstance(schema, dict) or depth > MAX_DEPTH * 2 or len(fields) >= MAX_FIELDS:
+        return
+    if path:
+        kind = str(schema.get("type")).replace("integer", "number")
+        _add_field(fields, path, kind if kind in JSON_TYPES.values() else "null")
+
+    children = [(f"{path}[]", schema.get("items")), (_child(path, "*"), schema.get("additionalProperties"))]
+    if isinstance(properties := schema.get("properties"), dict):
+        children += [(_child(path, name), item) for name, item in properties.items()]
+    for keyword in ("anyOf", "oneOf", "allOf"):
+        if isinstance(options := schema.get(keyword), list):
+            children += [(path, option) for option in options]
+    for child_path, child in children:
+        _add_declared_fields(fields, _resolved(child, root, child_path, fields), root, child_path, depth + 1)
+
+
+def _resolved(schema: Any, root: Any, path: str, fields: dict[str, str]) -> Any:
+    """Follow a local `$ref`, once for each path, so that a schema that refers to itself ends."""
+    if not isinstance(schema, dict) or not isinstance(reference := schema.get("$ref"), str):
+        return schema
+    if fields.get(path, "null") != "null":
+        return None
+    for name in reference.split("/")[1:]:
+        root = root.get(name) if isinstance(root, dict) else None
+    return {"type": "object", **root} if isinstance(root, dict) else {}
+
+
+def _add_field(fields: dict[str, str], path: str, kind: str) -> None:
+    known = fields.get(path)
+    if known == "null" or (known is None and len(fields) < MAX_FIELDS):
+        fields[path] = kind
+
+
+def _child(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name

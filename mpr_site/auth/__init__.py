@@ -1,0 +1,1 @@
+"""Single sign-on, and the limits on wrong passwords."""

@@ -1,0 +1,341 @@
+"""Taking in episodes and feedback, and setting off the reflections that follow."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from governance import audit
+from governance.access.actors import Actor
+from governance.enforcement.decisions import place_of
+from governance.models import Decision, Flag, Role
+from memory.database.locks import batches_of_ids, locked, locked_batch
+from memory.episodes.records import EpisodeRecord, Rejected
+from memory.episodes.storage import (
+    AS_RECORDED,
+    ImportOptions,
+    Stored,
+    outcome_of,
+    replace_episode,
+    set_run,
+    store_episodes,
+)
+from memory.episodes.tallies import changing
+from memory.errors import ConflictError, RefusedError
+from memory.jobs import runner
+from memory.limits import MEGABYTE, TEXT_CHARACTERS
+from memory.models import Episode, Fault, Feedback, Outcome, Project, Rule
+from memory.search.retrieval import note_use
+from memory.text import checked_text
+from reflection.ingest.comments import Comment, checked_comment
+from reflection.models import Judgement, Priority, Reflection
+from reflection.suggestions.wrong_blocks import propose_for_wrong_block
+
+BATCH_EPISODES = 250
+BATCH_CHARACTERS = 8 * MEGABYTE
+
+
+@dataclass
+class ImportSummary:
+    """`episodes`, `failed` and `tool_calls` count what the files held; `created` counts what was new."""
+
+    episodes: int = 0
+    created: int = 0
+    failed: int = 0
+    tool_calls: int = 0
+    rejected: list[Rejected] = field(default_factory=list)
+    warnings: list[Rejected] = field(default_factory=list)
+
+
+def post_episodes(*, actor: Actor, records: Sequence[EpisodeRecord]) -> list[Stored]:
+    """Store what an agent posts. A new episode that failed, or that came with feedback, is reflected on."""
+
+    def follow_up(created: list[Stored]) -> None:
+        for item in created:
+            if item.episode.has_feedback:
+                for feedback in item.episode.feedback.all():
+                    start_reflection(actor=actor, episode=item.episode, feedback=feedback, imported=True)
+            elif item.episode.outcome == Outcome.FAILED:
+                start_reflection(actor=actor, episode=item.episode)
+        if retrieved := {each["rule"] for item in created for each in item.record.retrieved}:
+            note_use(actor.project, retrieved)
+
+    return _store(actor, records, AS_RECORDED, follow_up)
+
+
+def import_episodes(
+    *,
+    actor: Actor,
+    items: Iterable[EpisodeRecord | Rejected],
+    options: ImportOptions = AS_RECORDED,
+    replace: bool = False,
+    on_progress: Callable[[ImportSummary], None] = lambda summary: None,
+    on_created: Callable[[list[Stored]], None] = lambda created: None,
+) -> ImportSummary:
+    """Store a stream of episodes. Nothing is reflected on until someone asks, since that may cost money.
+
+    Each batch is one transaction, which `on_created` shares. Other writers have their turn while the next is read.
+    """
+    summary = ImportSummary()
+    elsewhere = 0
+    for records in _batches(items, summary.rejected):
+        batch = _store(actor, records, options, on_created)
+        if replace:
+            _replace_conflicts(actor, batch, options)
+        if options.pass_threshold != AS_RECORDED.pass_threshold:
+            _rate_repeats(actor, batch, options.pass_threshold)
+        if options.run:
+            elsewhere += _put_repeats_in_run(actor, batch, options.run)
+        for item in batch:
+            where = item.record.metadata.get("source", item.record.external_id)
+            if item.status == "conflict":
+                summary.rejected.append(Rejected(where, conflict_of(item).message + _advice_on(item.episode)))
+                continue
+            summary.episodes += 1
+            summary.created += item.status == "created"
+            summary.failed += item.episode.outcome == Outcome.FAILED
+            summary.tool_calls += len(item.calls)
+            summary.warnings += [Rejected(where, warning) for warning in item.warnings]
+        on_progress(summary)
+    if elsewhere:
+        reason = (
+            f"Episodes that were stored before under another run stay in it: {elsewhere:,}. An admin can move them."
+        )
+        summary.warnings.append(Rejected(f"run {options.run}", reason))
+    return summary
+
+
+def conflict_of(item: Stored) -> ConflictError:
+    message = f"Episode {item.episode.pk} has the external_id {item.episode.external_id!r}, and other content."
+    return ConflictError(message, field="external_id")
+
+
+def give_feedback(
+    *,
+    actor: Actor,
+    episode: Episode,
+    text: str = "",
+    step: int | None = None,
+    outcome: str | None = None,
+    fault: str = "",
+    tool: str = "",
+    rule: int | None = None,
+    next_time: str = "",
+    from_table: bool = False,
+) -> tuple[Feedback, bool]:
+    """Store feedback and start its reflection. Returns False with it where the same person had said the same.
+
+    A table's row is a repeat whoever uploaded it before, and its reflection gives way to those that people wait for.
+    """
+    actor.require(Role.QA)
+    comment = Comment(text=text, step=step, fault=fault, tool=tool, rule_id=rule, next_time=next_time)
+    with locked(actor.project):
+        episode.refresh_from_db()
+        if episode.erased_at:
+            raise ConflictError("This episode's content has been erased.")
+        comment = checked_comment(comment, episode, outcome=outcome)
+        if outcome:
+            rate_episode(actor=actor, episode=episode, outcome=outcome)
+        earlier = episode.feedback.all() if from_table else episode.feedback.filter(author_name=actor.name)
+        # Its author may have added to it since, by wording its draft or naming a rule.
+        given = {name: value for name, value in asdict(comment).items() if value}
+        if said := earlier.filter(**given | {"text": comment.text, "step": step}).first():
+            return said, False
+        feedback = _add_feedback(actor, episode, comment)
+        start_reflection(actor=actor, episode=episode, feedback=feedback, imported=from_table)
+    return feedback, True
+
+
+def give_group_feedback(*, actor: Actor, episodes: Sequence[Episode], comment: Comment) -> Feedback:
+    """Store one comment on several episodes. It is studied once, on the first, which is the feedback returned."""
+    actor.require(Role.QA)
+    with locked(actor.project):
+        present = actor.project.episodes.filter(erased_at=None).in_bulk([each.pk for each in episodes])
+        members = [present[each.pk] for each in episodes if each.pk in present]
+        if not members:
+            raise RefusedError("Tick at least one episode that still needs feedback.")
+        comment, group = checked_comment(comment, members[0]), uuid.uuid4()
+        first, *_ = [_add_feedback(actor, episode, comment, group) for episode in members]
+        start_reflection(actor=actor, episode=first.episode, feedback=first)
+    return first
+
+
+def rate_episode(*, actor: Actor, episode: Episode, outcome: str) -> None:
+    """Correct an episode's outcome. It is audited, since backtests count by it."""
+    actor.require(Role.QA)
+    if outcome not in Outcome.values:
+        raise RefusedError(f"outcome must be one of {', '.join(Outcome.values)}.", field="outcome")
+    with locked(actor.project), changing(episode):
+        if episode.outcome != outcome:
+            audit.record(actor, "episode.rated", episode, before=episode.outcome, after=str(outcome))
+            episode.outcome = str(outcome)
+            answer = "" if outcome == Outcome.UNRATED else episode.outcome
+            Judgement.objects.filter(episode=episode).exclude(outcome="").update(answer=answer)
+
+
+def report_wrong_block(*, actor: Actor, decision: Decision, text: str) -> Flag:
+    """Flag the rule, and where the agent has posted the episode, pin the words to the call as feedback."""
+    actor.require(Role.QA)
+    text = checked_text(text, "text", required=True)
+    episode, step = place_of(decision)
+    rule = decision.rule_id if decision.rule.state == Rule.State.ACTIVE else None
+    with transaction.atomic():
+        feedback = None
+        if episode:
+            fault = Fault.WRONG_RULE.value
+            feedback, _ = give_feedback(actor=actor, episode=episode, text=text, step=step, fault=fault, rule=rule)
+        flag = decision.rule.flags.create(kind=Flag.Kind.WRONG_BLOCK, detail=text, decision=decision, feedback=feedback)
+        if feedback is None:
+            propose_for_wrong_block(actor=actor, flag=flag)
+    return flag
+
+
+def start_reflection(
+    *, actor: Actor, episode: Episode, feedback: Feedback | None = None, imported: bool = False
+) -> Reflection:
+    priority = Priority.FAILURE if feedback is None else Priority.IMPORTED_FEEDBACK if imported else Priority.FEEDBACK
+    reflection = Reflection(project=actor.project, episode=episode, feedback=feedback, priority=priority)
+    reflection.author, reflection.author_name = actor.user, actor.name
+    return runner.enqueue(reflection)
+
+
+def unstudied_feedback(project: Project) -> QuerySet[Feedback]:
+    """What came in trace files. Of a group whose study was lost with an erased episode, only the first."""
+    group = Feedback.objects.filter(group=OuterRef("group"))
+    spoken_for = group.filter(Q(pk__lt=OuterRef("pk")) | Q(reflections__isnull=False))
+    return project.feedback.filter(~Exists(spoken_for), reflections=None)
+
+
+def unstudied_failures(project: Project) -> QuerySet[Episode]:
+    return project.episodes.filter(outcome=Outcome.FAILED, erased_at=None, reflections=None)
+
+
+def reflect_on_all_failed(*, actor: Actor) -> int:
+    """Start the reflections that imports held back: on failed episodes, and on feedback that came in the files."""
+    actor.require(Role.QA)
+    project = actor.project
+
+    def on_feedback(each: Feedback) -> Reflection:
+        author = {"author_id": each.author_id, "author_name": each.author_name}
+        return Reflection(
+            project=project, episode_id=each.episode_id, feedback=each, priority=Priority.IMPORTED_FEEDBACK, **author
+        )
+
+    def on_failure(episode: Episode) -> Reflection:
+        return Reflection(project=project, episode=episode, author=actor.user, author_name=actor.name)
+
+    failures = unstudied_failures(project).filter(has_feedback=False).only("pk")
+    return _start_each(project, unstudied_feedback(project), on_feedback) + _start_each(project, failures, on_failure)
+
+
+def _start_each(project: Project, rows: QuerySet[Any], reflection_on: Callable[[Any], Reflection]) -> int:
+    started = 0
+    for ids in batches_of_ids(rows, BATCH_EPISODES):
+        with locked_batch(project):
+            started += len(Reflection.objects.bulk_create(map(reflection_on, rows.filter(pk__in=ids).order_by("pk"))))
+            transaction.on_commit(lambda: runner.wake(Reflection))
+    return started
+
+
+def add_remark(actor: Actor, episode: Episode, text: str, step: int | None) -> Feedback:
+    """Store a comment that came in a trace. The caller holds the lock."""
+    fault = Fault.NONE.value if episode.outcome == Outcome.PASSED else ""
+    return _add_feedback(actor, episode, Comment(text=text, step=step, fault=fault))
+
+
+def _store(
+    actor: Actor, records: Sequence[EpisodeRecord], options: ImportOptions, on_created: Callable[[list[Stored]], None]
+) -> list[Stored]:
+    def keep_remarks(created: list[Stored]) -> None:
+        for item in created:
+            for remark in item.record.remarks:
+                if text := checked_text(remark.text[:TEXT_CHARACTERS], "text"):
+                    add_remark(actor, item.episode, text, remark.step)
+        on_created(created)
+
+    return store_episodes(
+        project=actor.project, records=records, options=options, uploader=actor.user, on_created=keep_remarks
+    )
+
+
+def _advice_on(conflict: Episode) -> str:
+    advice = " If it was misread or incomplete, `mpr import --replace` stores this reading and keeps its feedback."
+    return "" if conflict.erased_at else advice
+
+
+def _replace_conflicts(actor: Actor, batch: list[Stored], options: ImportOptions) -> None:
+    actor.require(Role.ADMIN)
+    conflicts = [item for item in batch if item.status == "conflict" and not item.episode.erased_at]
+    if not conflicts:
+        return
+    with locked(actor.project):
+        rated = _rated_by_people(actor.project, [item.episode for item in conflicts])
+        for item in conflicts:
+            keep_outcome = str(item.episode) in rated
+            replace_episode(episode=item.episode, record=item.record, options=options, keep_outcome=keep_outcome)
+            item.status = "repeated"
+        after = {"episodes": [item.episode.pk for item in conflicts]}
+        audit.record(actor, "episodes.replaced", f"project {actor.project.slug}", after=after)
+
+
+def _rated_by_people(project: Project, episodes: list[Episode]) -> set[str]:
+    events = project.audit_events.filter(action="episode.rated", subject__in=map(str, episodes))
+    return set(events.values_list("subject", flat=True))
+
+
+def _put_repeats_in_run(actor: Actor, batch: list[Stored], run: str) -> int:
+    """Importing again mends a forgotten run name. Gives the number of repeats that stay in another run."""
+    ids = [item.episode.pk for item in batch if item.status == "repeated"]
+    if not ids:
+        return 0
+    repeats = actor.project.episodes.filter(pk__in=ids)
+    with locked(actor.project):
+        if loose := list(repeats.filter(run=None)):
+            set_run(actor.project, loose, run)
+            after = {"run": run, "episodes": [episode.pk for episode in loose]}
+            audit.record(actor, "episodes.moved", f"project {actor.project.slug}", after=after)
+    return repeats.exclude(run__name=run).count()
+
+
+def _rate_repeats(actor: Actor, batch: list[Stored], pass_threshold: float) -> None:
+    """Importing again mends a forgotten threshold, except where a person has judged the episode since."""
+    outcomes = {item.episode: outcome_of(item.record, pass_threshold) for item in batch if item.status == "repeated"}
+    differing = [episode for episode, outcome in outcomes.items() if episode.outcome != outcome]
+    if not differing:
+        return
+    with locked(actor.project):
+        rated = _rated_by_people(actor.project, differing)
+        unjudged = [episode for episode in differing if episode.has_feedback is False and str(episode) not in rated]
+        for episode in unjudged:
+            with changing(episode):
+                episode.outcome = outcomes[episode]
+        if unjudged:
+            after = {"pass_threshold": pass_threshold, "episodes": [episode.pk for episode in unjudged]}
+            audit.record(actor, "episodes.rated_by_threshold", f"project {actor.project.slug}", after=after)
+
+
+def _add_feedback(actor: Actor, episode: Episode, comment: Comment, group: uuid.UUID | None = None) -> Feedback:
+    with changing(episode):
+        episode.has_feedback = True
+    return episode.feedback.create(
+        project=actor.project, author=actor.user, author_name=actor.name, group=group, **asdict(comment)
+    )
+
+
+def _batches(items: Iterable[EpisodeRecord | Rejected], rejected: list[Rejected]) -> Iterator[list[EpisodeRecord]]:
+    batch: list[EpisodeRecord] = []
+    characters = 0
+    for item in items:
+        if isinstance(item, Rejected):
+            rejected.append(item)
+            continue
+        batch.append(item)
+        characters += sum(len(str(message.get("content") or message)) for message in item.messages)
+        if len(batch) == BATCH_EPISODES or characters > BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,94 @@
+"""What was known just before each call of an episode: the search's quick stand-in for the evaluator's facts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from memory.episodes.records import Call
+from memory.episodes.transcripts import user_message_before
+from mpr_client._engine import Reading
+from reflection.mining.episodes import RatedEpisode
+
+Object = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Past:
+    """The earlier calls of an episode, and the objects in their results."""
+
+    calls: defaultdict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))
+    latest_results: dict[str, Any] = field(default_factory=dict)
+    _objects: defaultdict[str | int, dict[str, Object]] = field(default_factory=lambda: defaultdict(dict))
+
+    def objects_holding(self, value: object) -> dict[str, Object]:
+        """For each key under which the value has appeared, the object that `seen(key, value)` gives."""
+        return self._objects.get(value, {}) if isinstance(value, str | int) else {}
+
+    def learn_result(self, call: Call) -> None:
+        result = self.latest_results[call.tool] = parsed(call.result_text)
+        for found in reversed(list(objects_in(result))):
+            for key, value in found.items():
+                if isinstance(value, str | int) and not isinstance(value, bool):
+                    self._objects[value][key] = found
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    episode: RatedEpisode
+    tool: str
+    args: Object
+    past: Past
+    call: Call | None = None
+    user_message: str | None = None
+
+
+def moments(episode: RatedEpisode, tools: Collection[str]) -> Iterator[Moment]:
+    """The moment before each answered call of these tools. Read it before advancing: its past moves on.
+
+    An expected call that was never made shows what is right too. It gets a moment without a call: where the agent
+    called that tool otherwise, or else at the end.
+    """
+    past = Past()
+    waiting: list[Call] = []
+    missed = _missed_calls(episode, tools)
+    for call in episode.calls:
+        for answered in [earlier for earlier in waiting if (earlier.result_step or earlier.step) < call.step]:
+            past.learn_result(answered)
+        waiting = [earlier for earlier in waiting if (earlier.result_step or earlier.step) >= call.step]
+        if call.tool in tools and call.status != "pending" and call.args is not None:
+            yield Moment(episode, call.tool, call.args, past, call, user_message_before(episode.messages, call.step))
+            if call.status == "ok" and not episode.expects(call):
+                yield from (Moment(episode, call.tool, args, past) for args in missed.pop(call.tool, []))
+        if call.status in ("ok", "pending"):
+            past.calls[call.tool].append(call)
+        if call.status == "ok":
+            waiting.append(call)
+    for answered in waiting:
+        past.learn_result(answered)
+    yield from (Moment(episode, tool, args, past) for tool in missed for args in missed[tool])
+
+
+def _missed_calls(episode: RatedEpisode, tools: Collection[str]) -> dict[str, list[Object]]:
+    made = [(call.tool, call.args) for call in episode.calls if call.status == "ok"]
+    missed: defaultdict[str, list[Object]] = defaultdict(list)
+    for expected in episode.expected_calls or []:
+        tool, args = expected.get("tool", ""), expected.get("args")
+        if tool in tools and isinstance(args, dict) and (tool, args) not in made:
+            missed[tool].append(args)
+    return missed
+
+
+def objects_in(value: object) -> Iterator[Object]:
+    """Every object at any depth, in document order."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for child in value:
+            if isinstance(child, dict | list):
+                yield from objects_in(child)
+
+
+def parsed(text: str | None) -> Any:
+    return Reading(text).value if text and text.lstrip().startswith(("{", "[")) else text
