@@ -10,8 +10,9 @@ from governance.models import Bundle
 from governance.review.publication import bundle_entry
 from memory.episodes.storage import store_episodes
 from memory.errors import RefusedError
+from memory.formats.json_values import parse_json
+from memory.formats.times import parse_time
 from memory.models import Episode
-from memory.parsing import parse_json, parse_time
 from memory.readers import read_document
 from memory.search.retrieval import note_use, search_rules
 from mpr_client._engine import Hold

@@ -6,7 +6,7 @@ from typing import Any
 
 from evaluation.environments import Action, Attempt, Turn
 from memory.errors import RefusedError
-from memory.parsing import parse_json
+from memory.formats.json_values import parse_json
 
 
 class ScriptedAgent:

@@ -8,7 +8,7 @@ from typing import Any
 from memory.episodes.records import Call, Message
 from memory.episodes.transcripts import user_message_before
 from memory.errors import RefusedError
-from memory.parsing import parse_time
+from memory.formats.times import parse_time
 from mpr_client._engine import (
     MISSING_HISTORY,
     STATUSES,

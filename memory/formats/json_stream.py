@@ -7,7 +7,7 @@ from typing import Any
 
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
-from memory.parsing import TOO_DEEP, TOO_MANY_DIGITS, check_depth, describe_json_error
+from memory.formats.json_values import TOO_DEEP, TOO_MANY_DIGITS, check_depth, describe_json_error
 
 TOO_LARGE = f"The record is larger than the limit of {limits.EPISODE_BYTES // limits.MEGABYTE} MB."
 CUT_SHORT = "The JSON ends too early: the file is cut short."

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
-from memory.parsing import decode_text
+from memory.formats.text import decode_text
 
 Columns = Collection[str] | Mapping[str, Collection[str]]
 """Column names, or each name with the other headings that stand for it."""

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from memory.episodes.records import EpisodeRecord, Rejected
 from memory.errors import RefusedError, TooLargeError
 from memory.formats.json_stream import Scanner
-from memory.parsing import check_depth
+from memory.formats.json_values import check_depth
 from memory.readers import dialects
 from memory.readers.formats import KNOWN_FORMATS, is_piece, read_files
 from memory.readers.sections import whole_records

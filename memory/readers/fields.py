@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
-from memory.parsing import parse_json, parse_time
+from memory.formats.json_values import parse_json
+from memory.formats.times import parse_time
 from memory.text import digest_of, is_storable
 
 Json = dict[str, Any]

@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from memory.errors import RefusedError
-from memory.parsing import text_decoder
+from memory.formats.text import text_decoder
 
 if sys.version_info >= (3, 14):
     import zipfile

@@ -14,7 +14,7 @@ from rest_framework.utils.encoders import JSONEncoder
 
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
-from memory.parsing import parse_json
+from memory.formats.json_values import parse_json
 
 READ_SIZE = 256 * 1024
 DISCARDED_BYTES = 128 * limits.MEGABYTE

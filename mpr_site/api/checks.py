@@ -19,7 +19,7 @@ from governance.enforcement.live import check_live_call, record_live_call
 from governance.models import Role
 from memory import limits
 from memory.errors import RefusedError
-from memory.parsing import parse_json
+from memory.formats.json_values import parse_json
 from mpr_site.api.access import secret_in
 from mpr_site.api.base import Anything, ApiView, Serializer, Text
 from mpr_site.api.bodies import to_json

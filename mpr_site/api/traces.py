@@ -17,7 +17,7 @@ from rest_framework.exceptions import APIException
 
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
-from memory.parsing import parse_json
+from memory.formats.json_values import parse_json
 from memory.readers.fields import an_object, either, objects
 from memory.text import excerpt
 from mpr_site.api.access import actor_of

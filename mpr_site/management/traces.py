@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memory.episodes.records import EpisodeRecord, Rejected
 from memory.errors import RefusedError
-from memory.parsing import parse_time
+from memory.formats.times import parse_time
 from memory.readers import read_path, read_stream
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from memory.episodes.records import Call, Message
 from memory.episodes.transcripts import as_text, calls_in, text_of
 from memory.errors import RefusedError
+from memory.formats.json_values import parse_json
 from memory.models import ToolCall
-from memory.parsing import parse_json
 from memory.text import excerpt
 
 STEPS_PER_PAGE = 200

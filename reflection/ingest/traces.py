@@ -15,10 +15,10 @@ from memory.episodes.records import EpisodeRecord
 from memory.episodes.storage import find_by_external_id, replace_episode
 from memory.episodes.tallies import changing
 from memory.errors import ConflictError, RefusedError
+from memory.formats.json_values import check_depth
 from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome
 from memory.models.spans import Span, Trace
-from memory.parsing import check_depth
 from memory.readers.traces import otel, spans
 from memory.readers.traces.assembly import UnrelatedTraceError
 from memory.text import checked_text

@@ -13,9 +13,9 @@ from governance.models import Proposal, Role
 from memory import limits
 from memory.database.locks import locked, locked_batch
 from memory.errors import RefusedError, TooLargeError
+from memory.formats.text import decode_text
 from memory.jobs import runner
 from memory.models import JobState, Project
-from memory.parsing import decode_text
 from memory.text import digest_of, excerpt, storable
 from reflection import llm
 from reflection.models import Passage, PolicyDocument

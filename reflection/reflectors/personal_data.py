@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from memory.errors import RefusedError
+from memory.formats.json_values import parse_json
 from memory.models import ToolCall
-from memory.parsing import parse_json
 
 PERSONAL_KEY = re.compile(
     r"(?:first|last|full|given|family|sur|user|customer|guest|patient|holder)_?name|address|street|phone|dob|birth"

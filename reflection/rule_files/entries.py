@@ -7,8 +7,8 @@ from typing import Any
 
 from governance.constraints.tool_names import checked_tools, split_tools
 from memory.errors import RefusedError
+from memory.formats.json_values import parse_json
 from memory.models import Project
-from memory.parsing import parse_json
 from memory.text import digest_of
 
 FORMAT = 1

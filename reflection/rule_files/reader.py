@@ -9,9 +9,10 @@ from governance.constraints.tool_names import checked_tools
 from memory import limits
 from memory.episodes.records import Rejected
 from memory.errors import RefusedError, TooLargeError
+from memory.formats.json_values import parse_json
 from memory.formats.tables import Row, read_table
+from memory.formats.text import decode_text
 from memory.models import SPEC_FIELDS
-from memory.parsing import decode_text, parse_json
 from reflection.rule_files.entries import CONSTRAINT_TEXTS, FORMAT, Entry, checked_examples, tools_in
 from reflection.rule_files.yaml_text import Node, read_yaml
 

@@ -10,8 +10,8 @@ from governance.backtests import explain_blocks, start_backtest
 from governance.models import Backtest, BacktestPart
 from memory.episodes.storage import ImportOptions
 from memory.errors import RefusedError
+from memory.formats.times import parse_time
 from memory.jobs import runner
-from memory.parsing import parse_time
 from memory.readers import read_path
 from reflection.ingest.intake import import_episodes
 from tests import sample

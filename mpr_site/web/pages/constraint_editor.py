@@ -13,8 +13,8 @@ from governance.constraints.samples import sample_calls, try_examples
 from governance.constraints.tool_names import checked_tools, split_tools
 from governance.review.gate import check_known_fields, missing_arguments
 from memory.errors import RefusedError
+from memory.formats.json_values import parse_json
 from memory.models import Mode, Project
-from memory.parsing import parse_json
 from memory.text import storable
 from mpr_site.web.access import Request
 from mpr_site.web.draft_backtests import note_trial

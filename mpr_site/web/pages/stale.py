@@ -8,8 +8,8 @@ from governance import expiry
 from governance.models import Role
 from governance.staleness import REASONS, StaleRule, expiring_soon, stale_rules
 from memory.errors import RefusedError
+from memory.formats.times import parse_time
 from memory.models import Mode
-from memory.parsing import parse_time
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import posted, posted_rows
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts

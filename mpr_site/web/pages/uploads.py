@@ -9,11 +9,11 @@ from django.shortcuts import get_object_or_404
 from governance.models import Role
 from memory.episodes.storage import ImportOptions
 from memory.errors import RefusedError
+from memory.formats.times import parse_time
 from memory.jobs import runner
 from memory.limits import MEGABYTE, NAME_CHARACTERS
 from memory.models import JobState
 from memory.models.spans import Trace
-from memory.parsing import parse_time
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import BY_JOB_STATE, run_options
 from mpr_site.web.inputs import cleaned, posted, posted_document, posted_files, posted_row

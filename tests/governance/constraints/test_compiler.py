@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from governance.constraints.compiler import CompileError, compile_require
-from memory.parsing import parse_json
+from memory.formats.json_values import parse_json
 from mpr_client._engine import Condition, Facts, History
 
 

@@ -9,7 +9,7 @@ from governance.constraints.replay import example_from, facts_from, replay
 from memory.episodes.records import Call
 from memory.episodes.transcripts import index_calls
 from memory.errors import RefusedError
-from memory.parsing import parse_time
+from memory.formats.times import parse_time
 from memory.readers import read_path
 from mpr_client._engine import UNPARSED, Condition
 
