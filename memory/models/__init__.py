@@ -7,7 +7,6 @@ from memory.models.jobs import AwaitableJob, Job, JobState
 from memory.models.live import LiveEpisode, LiveEvent
 from memory.models.projects import Project, User
 from memory.models.rules import SPEC_FIELDS, Mode, Rule, RuleContent, RuleVersion
-from memory.models.spans import Span, Trace
 from memory.models.tools import Tool
 
 __all__ = [
@@ -30,12 +29,10 @@ __all__ = [
     "RuleEmbedding",
     "RuleVersion",
     "Run",
-    "Span",
     "Suspicion",
     "Tally",
     "Tool",
     "ToolCall",
-    "Trace",
     "Transcript",
     "User",
 ]

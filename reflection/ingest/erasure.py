@@ -17,11 +17,11 @@ from memory.database import sqlite_residue
 from memory.database.locks import locked
 from memory.episodes.tallies import changing
 from memory.jobs import runner
-from memory.models import SPEC_FIELDS, Episode, EpisodeEmbedding, JobState, Trace, Transcript
+from memory.models import SPEC_FIELDS, Episode, EpisodeEmbedding, JobState, Transcript
 from memory.redaction.values import Redactor
 from memory.text import checked_text
 from reflection.ingest.redaction import checked_texts, redact_tables, refuse_during_upload
-from reflection.models import Judgement, ModelCall, Sign
+from reflection.models import Judgement, ModelCall, Sign, Trace
 from reflection.suggestions.erasure import forget_suggestions
 
 DROPPED = (Proposal.State.REJECTED, Proposal.State.WITHDRAWN)

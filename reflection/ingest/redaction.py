@@ -13,7 +13,7 @@ from memory.database.locks import locked_batch
 from memory.episodes.symptoms import Kind
 from memory.errors import ConflictError, RefusedError
 from memory.jobs import runner
-from memory.models import Job, JobState, LiveEpisode, LiveEvent, Project
+from memory.models import JobState, LiveEpisode, LiveEvent, Project
 from memory.redaction.patterns import words_of
 from memory.redaction.rows import changes_to, find_rows, locked_rows, project_tables, save_changes
 from memory.redaction.values import Redactor
@@ -74,7 +74,7 @@ def redact_tables(*, actor: Actor, subject: object, redactor: Redactor) -> None:
 
     # A worker may have read a text before it went. It starts over, and what it wrote meanwhile is redacted in turn.
     _restart_running_jobs(project)
-    written_by_jobs = [model for model in tables if model._meta.app_label != "memory" or issubclass(model, Job)]
+    written_by_jobs = [model for model in tables if model._meta.app_label != "memory"]
     _redact(project, written_by_jobs, redactor)
     redact_sealed(actor=actor, subject=subject, found=find_sealed(project, redactor), redactor=redactor)
 

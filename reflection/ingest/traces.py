@@ -18,11 +18,11 @@ from memory.errors import ConflictError, RefusedError
 from memory.formats.json_values import check_depth
 from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome
-from memory.models.spans import Span, Trace
 from memory.readers.traces import otel, spans
 from memory.readers.traces.assembly import UnrelatedTraceError
 from memory.text import checked_text
 from reflection.ingest.intake import add_remark, post_episodes, start_reflection
+from reflection.models import Span, Trace
 
 QUIET = timedelta(seconds=2)
 """How long a trace must go without a new span before its episode is built."""

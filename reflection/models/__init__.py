@@ -13,6 +13,7 @@ from reflection.models.reflections import (
     Reflection,
     Vote,
 )
+from reflection.models.spans import Span, Trace
 from reflection.models.suggestions import CandidateSearch, ModelDraft, Question, Translation
 from reflection.models.uploads import Upload, UploadChunk, UploadedEpisode, UploadPart
 
@@ -32,6 +33,8 @@ __all__ = [
     "Question",
     "Reflection",
     "Sign",
+    "Span",
+    "Trace",
     "Translation",
     "Upload",
     "UploadChunk",

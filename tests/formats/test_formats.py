@@ -5,11 +5,14 @@ A site's database and its backup have one format, so one file stands for both.
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from mpr_client import Client
+from mpr_site.celery import app
 from reflection.rule_files.imports import import_rules
 
 HERE = Path(__file__).parent
@@ -58,3 +61,40 @@ def test_stored_rule_file_still_proposes_its_rules(project, qa, path):
 
     assert (result.proposals, result.rejected) == (2, [])
     assert project.proposals.get(mode="enforced").constraint["require"] == REQUIRE
+
+
+def test_spans_that_a_released_site_stored_are_in_its_backup(site):
+    file, backup = site.folder / "data/mpr.sqlite3", site.folder / "backup"
+    file.parent.mkdir(exist_ok=True)
+    file.write_bytes(gzip.decompress((HERE / "site-1.sqlite3.gz").read_bytes()))
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute(
+            "INSERT INTO memory_trace (id, state, attempts, due_at, error, progress, created_at, external_id,"
+            " sender_name, size, project_id) SELECT 1, 'waiting', 0, '2030-01-01 00:00:00', '', 0,"
+            " '2026-01-01 00:00:00', 'ab', 'bot', 2, min(id) FROM memory_project"
+        )
+        database.execute("INSERT INTO memory_span (trace_id, span_id, content) VALUES (1, 'cd', '{}')")
+
+    site.run("backup", backup)
+
+    with closing(sqlite3.connect(backup)) as database:
+        rows = database.execute("SELECT external_id, span_id FROM memory_span JOIN memory_trace t ON trace_id = t.id")
+        assert rows.fetchall() == [("ab", "cd")]
+
+
+def test_names_in_stored_messages_and_sessions_still_resolve(settings):
+    app.loader.import_default_modules()
+    tasks = {
+        "governance.tasks.expire_due_rules",
+        "memory.tasks.embed_new_text",
+        "memory.tasks.sweep_jobs",
+        "memory.tasks.work",
+        "mpr_site.tasks.clear_expired_sessions",
+        "mpr_site.tasks.settle_counters",
+        "reflection.lessons.flagging.flag_overlapping_rules",
+        "reflection.tasks.assemble_traces",
+        "reflection.uploads.drop_old_files",
+    }
+
+    assert tasks <= set(app.tasks)
+    assert "mpr_site.oidc.Backend" in settings.AUTHENTICATION_BACKENDS

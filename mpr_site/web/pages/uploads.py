@@ -13,7 +13,6 @@ from memory.formats.times import parse_time
 from memory.jobs import runner
 from memory.limits import MEGABYTE, NAME_CHARACTERS
 from memory.models import JobState
-from memory.models.spans import Trace
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import BY_JOB_STATE, run_options
 from mpr_site.web.inputs import cleaned, posted, posted_document, posted_files, posted_row
@@ -22,7 +21,7 @@ from mpr_site.web.responses import counted, done, show
 from reflection.ingest.feedback_tables import FeedbackSummary, import_feedback
 from reflection.ingest.upload_corrections import move_upload, preview_undo, undo_upload
 from reflection.ingest.uploads import start_upload
-from reflection.models import Upload
+from reflection.models import Trace, Upload
 
 FAILED_TRACES_SHOWN = 5
 WARNINGS_SHOWN = 50

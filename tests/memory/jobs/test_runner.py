@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
 from governance.models import Backtest
 from memory.errors import RefusedError
@@ -123,3 +124,9 @@ def test_racing_workers_do_each_job_once(project, handler):
         worker.join()
 
     assert sorted(done) == ids
+
+
+def test_each_kind_of_job_is_run_by_its_own_layer():
+    """import-linter cannot see a handler, which is named in a string."""
+    for kind in runner.job_kinds():
+        assert import_string(kind.handler).__module__.startswith(f"{kind._meta.app_label}.")

@@ -16,10 +16,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from governance.access.tokens import issue_token
-from memory.models.spans import Span
 from mpr_site.api import traces
 from mpr_site.api.traces import BODY_BYTES, JSON, PROTOBUF
 from reflection.ingest.traces import assemble_traces
+from reflection.models import Span
 from tests.memory.readers import shapes
 
 

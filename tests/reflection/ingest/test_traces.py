@@ -7,11 +7,11 @@ from memory.episodes.storage import store_episodes
 from memory.episodes.tallies import count_episodes
 from memory.jobs import runner
 from memory.models import JobState
-from memory.models.spans import Span, Trace
 from memory.readers import read_document
 from memory.readers.traces import otel
 from reflection.ingest import traces
 from reflection.ingest.intake import give_feedback, rate_episode
+from reflection.models import Span, Trace
 from tests.memory.readers import shapes
 from tests.memory.readers.shapes import CALLS
 

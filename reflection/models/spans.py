@@ -3,10 +3,8 @@
 from django.db import models
 
 from memory.limits import NAME_CHARACTERS
-from memory.models.episodes import Episode
+from memory.models import Episode, Job, User
 from memory.models.fields import JsonText
-from memory.models.jobs import Job
-from memory.models.projects import User
 
 
 class Trace(Job):
@@ -21,6 +19,7 @@ class Trace(Job):
     size = models.PositiveBigIntegerField(default=0, help_text="The bytes that its spans take.")
 
     class Meta(Job.Meta):
+        db_table = "memory_trace"
         constraints = [models.UniqueConstraint(fields=["project", "external_id"], name="one_trace_per_id")]
 
 
@@ -30,4 +29,5 @@ class Span(models.Model):
     content = JsonText(help_text="The span in OTLP's JSON.")
 
     class Meta:
+        db_table = "memory_span"
         constraints = [models.UniqueConstraint(fields=["trace", "span_id"], name="one_span_per_id")]
