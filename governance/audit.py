@@ -38,7 +38,7 @@ def record(actor: Actor, action: str, subject: object, *, before: Any = None, af
 
 
 def record_redaction(actor: Actor, subject: object, *, versions: Mapping[str, str], events: Mapping[str, str]) -> None:
-    """Vouch for what a redaction changed. Each mapping goes from the digest of the old content to that of the new.
+    """Log a redaction, so that `verify` accepts it. Each mapping goes from an old content digest to the new.
 
     No event's stored hash changes, so a hash that someone noted elsewhere is still in the chain.
     """
@@ -51,7 +51,7 @@ def content_digest(content: RuleContent) -> str:
 
 
 def verify(project: Project) -> Iterator[str]:
-    """Each place where an event was changed or removed, or where a rule differs from what was approved."""
+    """Yield a message for each event that was changed or removed, and each rule that is not as it was approved."""
     with snapshot():
         head = AuditHead.objects.filter(project=project).first()
         versions = {(str(v.rule), v.number): content_digest(v) for v in project.rule_versions.select_related("rule")}
@@ -82,7 +82,7 @@ def verify(project: Project) -> Iterator[str]:
 
 
 def _after_redactions(digest: str, event: AuditEvent, redactions: Sequence[AuditEvent]) -> str:
-    """What a digest that this event recorded has become. Content that was tampered with leads nowhere."""
+    """Follow a digest that this event recorded through the later redactions, and return what it became."""
     for redaction in redactions:
         if redaction.sequence > event.sequence:
             digest = redaction.after["digests"].get(digest, digest)

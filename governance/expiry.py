@@ -1,4 +1,4 @@
-"""What an admin may do to a rule without a proposal: renew, date, suspend or expire it. None of it adds a check."""
+"""Renewing, dating, suspending and expiring rules. An admin needs no proposal for these, since none adds a check."""
 
 from collections.abc import Sequence
 from datetime import datetime

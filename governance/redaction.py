@@ -1,4 +1,4 @@
-"""Redacting the rows that digests tie together: versions, proposals, examples, and the audit log."""
+"""Redacting sealed rows, whose content a digest covers: versions, proposals, examples and audit events."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ def refuse_changed_checks(found: Found, redactor: Redactor) -> None:
 
 
 def redact_sealed(*, actor: Actor, subject: object, found: Found, redactor: Redactor) -> None:
-    """Rewrite these rows and the bundle in one transaction, with an event that vouches for their new digests.
+    """Redact these rows and rewrite the bundle in one transaction, with an audit event that lists the new digests.
 
     Proposals keep their digests, and so their approvals.
     """
@@ -76,7 +76,7 @@ def redact_sealed(*, actor: Actor, subject: object, found: Found, redactor: Reda
 
 
 def _redact_examples(project: Project, ids: Sequence[int], redactor: Redactor) -> Iterator[tuple[str, str]]:
-    """Gives each one's old digest and its new one."""
+    """Redact these examples, and yield each one's old and new digest."""
     for example in locked_rows(Example, ids):
         content = redactor.replace(example.content)
         digest = digest_of(content)
@@ -90,7 +90,7 @@ def _redact_examples(project: Project, ids: Sequence[int], redactor: Redactor) -
 def _changes_in(
     rows: Any, ids: Sequence[int], redactor: Redactor, renamed: Mapping[str, str]
 ) -> Iterator[tuple[Any, Changes]]:
-    """For the rows with these ids, and for those whose constraint has an example that was renamed."""
+    """Yield each row with its changes: the rows with these ids, and those that cite an example with a new digest."""
     citing = {pk for digest in renamed for pk in rows.filter(constraint__contains=digest).values_list("pk", flat=True)}
     for row in locked_rows(rows.model, [*citing, *ids]):
         changes = changes_to(row, redactor)
@@ -103,7 +103,7 @@ def _changes_in(
 
 
 def _redact_events(ids: Sequence[int], redactor: Redactor) -> Iterator[tuple[str, str]]:
-    """Gives the hash of what each event held, and of what it holds now."""
+    """Redact these audit events, and yield the old and new hash of each that changed."""
 
     def redacted(state: Any) -> Any:
         if not isinstance(state, dict):
@@ -127,7 +127,7 @@ def _changes_check(content: RuleContent, redactor: Redactor) -> bool:
 
 
 def _changes_condition(constraint: Mapping[str, Any], redactor: Redactor) -> bool:
-    """A text in the message, or in a comment of the condition, changes nothing."""
+    """Whether redacting would change what the constraint checks. Its message and comments do not count."""
     replaced = redactor.replace(constraint)
     changed = {key for key in constraint if replaced[key] != constraint[key]}
     if changed - {"require", "message"}:

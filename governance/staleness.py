@@ -73,7 +73,7 @@ def expiring_soon(project: Project) -> QuerySet[RuleVersion]:
 
 
 def flag_rule(rule: Rule, kind: str, detail: str = "", *, other_rule: Rule | None = None) -> Flag:
-    """Put a rule in the stale queue. A flag that already stands is not raised twice."""
+    """Put a rule in the stale queue, unless the same flag is open already."""
     standing = rule.flags.filter(kind=kind, detail=detail, other_rule=other_rule, settled_at=None).first()
     return standing or rule.flags.create(kind=kind, detail=detail, other_rule=other_rule)
 
@@ -86,7 +86,7 @@ def _last_fired(versions: QuerySet[RuleVersion]) -> dict[int, datetime]:
 
 
 def _always_allowed(project: Project) -> Iterator[tuple[int, int]]:
-    """The rules whose holds were never denied since they were last changed or renewed, each with its allowed holds."""
+    """The id and count of allowed holds for each rule with no denied hold since it was last changed or renewed."""
     holds = Hold.objects.filter(project=project, created_at__gte=F("rules__confirmed_at")).values_list("rules")
     counts = holds.annotate(
         allowed=Count("pk", filter=Q(answer=Hold.State.ALLOWED)), denied=Count("pk", filter=Q(answer=Hold.State.DENIED))
@@ -109,7 +109,7 @@ def _own_reasons(
 
 
 def _tool_reasons(version: RuleVersion, tools: dict[str, datetime], window: timedelta) -> Iterator[Reason]:
-    """A tool is gone when other tools have been seen long after it; an idle project loses none."""
+    """Report a rule whose tools went unseen while others were in use. An idle project thus reports none."""
     if not version.tool or not tools:
         return
     lately = max(tools.values()) - window

@@ -1,4 +1,4 @@
-"""The rows that say who may do what, and what was decided."""
+"""The models of access, review and enforcement."""
 
 from governance.models.access import Invitation, Member, Role, Token
 from governance.models.audit import AuditEvent, AuditHead

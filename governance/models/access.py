@@ -1,4 +1,4 @@
-"""Who belongs to a project, and the secrets by which they prove it."""
+"""Members, API tokens and invitations."""
 
 from django.db import models
 

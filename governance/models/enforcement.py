@@ -1,4 +1,4 @@
-"""What agents are given, what came of their checks, and the doubts about a rule."""
+"""Bundles, decisions, and flags on rules."""
 
 from django.db import models
 
@@ -24,7 +24,7 @@ class Verdict(models.TextChoices):
 
 
 class Decision(models.Model):
-    """What one rule said to one call. A check that met several rules has a row for each."""
+    """One rule's verdict on one call. A check against several rules has a row for each."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="decisions", db_index=False)
     check_id = models.CharField(max_length=64)

@@ -13,7 +13,7 @@ from memory.models.fields import JsonText
 
 
 def in_state(state: str) -> Q:
-    """The condition that finds the holds which are now in this state."""
+    """A filter for the holds that are now in this state."""
     is_open = Q(expires_at__gt=timezone.now())
     conditions: dict[str, Q] = {
         Hold.State.WAITING: Q(answer="") & is_open,
@@ -81,6 +81,6 @@ class Hold(models.Model):
         return self.state_at(timezone.now())
 
     def state_at(self, now: datetime) -> str:
-        """A denial, and an allowance that was used, keep their state for good."""
+        """The hold's state at that time. A denial, and an allowance that was used, never expire."""
         is_final = self.answer == self.State.DENIED or self.used_at is not None
         return str(self.answer or self.State.WAITING) if is_final or now < self.expires_at else self.State.EXPIRED.value

@@ -1,4 +1,4 @@
-"""Changes that await review, and what is said for and against them."""
+"""Proposals, with their candidates, reviews, evidence and examples."""
 
 from django.db import models
 

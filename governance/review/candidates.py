@@ -17,7 +17,7 @@ from memory.models import JobState, Mode
 
 
 def offered(proposal: Proposal) -> QuerySet[Candidate]:
-    """The best first."""
+    """The candidates that a reviewer can choose now, best first."""
     return proposal.candidates.exclude(rank=None).order_by("rank")
 
 
@@ -41,7 +41,7 @@ def as_chosen(proposal: Proposal, mode: str | None, candidate: int | None) -> Pr
 
 
 def with_candidate(proposal: Proposal, candidate: Candidate | None, mode: str) -> Proposal:
-    """A copy of the proposal that has the candidate's constraint and backtest. With no candidate, the proposal."""
+    """A copy of the proposal with the candidate's constraint and backtest, or the proposal if there is none."""
     if candidate is None:
         return proposal
     chosen = copy(proposal)
@@ -50,7 +50,7 @@ def with_candidate(proposal: Proposal, candidate: Candidate | None, mode: str) -
 
 
 def constraint_for(proposal: Proposal, require: str, message: str) -> dict[str, Any]:
-    """The proposal's constraint with this condition and no examples. Refuses one that the gate would."""
+    """Build the proposal's constraint with this condition and no examples. Refuses unknown fields."""
     trial = copy(proposal)
     draft = Draft(mode=Mode.SHADOW, constraint={"require": require, "message": message, "examples": []})
     apply_draft(trial, draft, proposal.project)
@@ -59,7 +59,7 @@ def constraint_for(proposal: Proposal, require: str, message: str) -> dict[str, 
 
 
 def offer_candidates(proposal: Proposal, candidates: Sequence[Candidate]) -> None:
-    """Put these unsaved candidates, with their unsaved backtests, in place of those on offer. Takes the caller's lock.
+    """Save these candidates and their backtests in place of those on offer. The caller holds the project's lock.
 
     One that was offered before keeps its id, so that approvals of it still count, and its backtest in full.
     """
@@ -82,7 +82,7 @@ def offer_candidates(proposal: Proposal, candidates: Sequence[Candidate]) -> Non
 
 
 def withdraw_candidates(candidates: QuerySet[Candidate]) -> None:
-    """One that a review names stays, as the record of what was approved."""
+    """Take candidates off offer and delete them, except those that a review names."""
     if backtests := dict(candidates.values_list("pk", "backtest")):
         rows = Candidate.objects.filter(pk__in=backtests)
         rows.update(rank=None, backtest=None)

@@ -1,4 +1,4 @@
-"""The content that someone proposes for a rule, and the checks on its form."""
+"""The content that someone proposes for a rule, and its validation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ def set_content(content: RuleContent, values: Mapping[str, Any]) -> None:
 
 
 def apply_draft(content: RuleContent, draft: Draft, project: Project) -> None:
-    """Lay the draft over `content`, and refuse what is not a whole rule."""
+    """Apply the draft's changes to `content`, and refuse if the result is not a valid rule."""
     if draft.tool is not None:
         content.tool = checked_text(draft.tool, "tool", longest=limits.NAME_CHARACTERS)
     title = content.title if draft.title is None else " ".join(draft.title.split())

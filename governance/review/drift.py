@@ -1,4 +1,4 @@
-"""Noticing when a change moves a figure in a rule's words and not in its check, or the other way round."""
+"""Detecting a change to a number in a rule's words that its constraint does not follow, or the other way round."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _SCALES = (1, 24, 60, 100, 1440, 3600, 86400)
 
 
 def drift(before: RuleContent | None, after: RuleContent) -> str:
-    """How the words and the check, which agreed on a figure before, differ after. Empty if they do not."""
+    """A warning if the words and the constraint agreed on a number before the change and no longer do, else ""."""
     if before is None or not before.constraint or not after.constraint:
         return ""
     said, says = _in_words(before), _in_words(after)
@@ -36,13 +36,13 @@ def drift(before: RuleContent | None, after: RuleContent) -> str:
 
 
 def moves_a_limit(before: RuleContent, after: RuleContent) -> bool:
-    """Whether the words have traded a figure that the check held before for another."""
+    """Whether the words replaced a number that the constraint checked before."""
     said, says = _in_words(before), _in_words(after)
     return bool(says - said and _checked(said - says, before))
 
 
 def words_in_force(content: RuleContent) -> list[str]:
-    """Its title and spec. Where a correction brings a figure that the check lacks, the rest have theirs left out."""
+    """The title and spec. If a correction gives a number that the constraint lacks, the older numbers are cut."""
     texts, corrected = [content.title, *content.spec.values()], _in_correction(content)
     if not content.constraint or corrected <= _checked(corrected, content):
         return texts
@@ -50,7 +50,7 @@ def words_in_force(content: RuleContent) -> list[str]:
 
 
 def _correction(content: RuleContent) -> str:
-    """The latest, or nothing."""
+    """The text of the latest correction in the rule's ACTION, or ""."""
     _, found, text = str(content.spec.get("action", "")).rpartition(CORRECTION)
     return text if found else ""
 
@@ -68,7 +68,7 @@ def _figures(text: str) -> set[Decimal]:
 
 
 def _checked(figures: set[Decimal], content: RuleContent) -> set[Decimal]:
-    """Those of the figures that the condition holds, as a number or in a text such as a duration."""
+    """The numbers among these that the condition contains, as a literal or inside one such as a duration."""
     literals = (node.value for node in read_program(content.constraint["program"]).walk() if node.op == "literal")
     held = _figures(" ".join(map(str, literals)))
     return {figure for figure in figures if any(figure * scale in held for scale in _SCALES)}

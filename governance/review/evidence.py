@@ -1,4 +1,4 @@
-"""What speaks for a proposal or a rule, and the joining of proposals that say the same."""
+"""The evidence for a proposal or a rule, and merging duplicate proposals."""
 
 from django.db.models import Min, Q, QuerySet
 from django.db.models.functions import Coalesce
@@ -23,7 +23,7 @@ def add_evidence(
     quote: str = "",
     source: str = "",
 ) -> Evidence:
-    """Evidence is no part of a proposal's digest, so adding it voids no approval. A repeat adds nothing."""
+    """Attach evidence, unless it is attached already. It is outside the proposal's digest, so approvals stand."""
     owner = {"proposal": subject} if isinstance(subject, Proposal) else {"rule": subject}
     values = {"episode": episode, "feedback": feedback, "step": step, "quote": storable(quote)}
     if known := Evidence.objects.filter(**owner, **values).first():
@@ -42,7 +42,7 @@ def remove_evidence(evidence: QuerySet[Evidence]) -> None:
 
 
 def evidence_for(rule: Rule) -> QuerySet[Evidence]:
-    """What led to the rule's versions, and what has borne on it since. Oldest first."""
+    """The evidence of the rule's applied proposals, and that attached to the rule itself. Oldest first."""
     applied = rule.proposals.filter(state=Proposal.State.APPLIED)
     return _without_repeats(Evidence.objects.filter(Q(rule=rule) | Q(proposal__in=applied))).order_by("pk")
 
@@ -83,7 +83,7 @@ def merge_proposals(*, actor: Actor, duplicate: Proposal, into: Proposal) -> Non
 
 
 def _contradict(one: Proposal, other: Proposal) -> bool:
-    """Whatever their words say: only one takes a rule back, or they bring different checks."""
+    """Whether only one of them expires or demotes a rule, or they bring different conditions."""
     takes_back = {each.kind in (Proposal.Kind.EXPIRE, Proposal.Kind.DEMOTE) for each in (one, other)}
     checks = {each.constraint["require"] for each in (one, other) if each.backtest_id}
     return len(takes_back) > 1 or len(checks) > 1

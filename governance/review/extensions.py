@@ -1,4 +1,4 @@
-"""Extending the rules of a tool to a new one with a like name, which may be the same tool renamed."""
+"""Extending a tool's rules to a new tool with a similar name, which may be the same tool renamed."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from mpr_client._engine.tree import read_program
 
 @dataclass
 class Extension:
-    """A like-named tool's rules that do not cover the new tool, apart from those that `proposals` extend already."""
+    """The `rules` that could be extended to a new tool, and the open `proposals` that extend others already."""
 
     rules: list[RuleVersion] = field(default_factory=list)
     proposals: list[Proposal] = field(default_factory=list)
 
 
 def extensions_for(project: Project, tools: Sequence[Tool]) -> dict[str, dict[str, Extension]]:
-    """For each of these tools that has an alert, what can be extended to it, by the like-named tool."""
+    """Map each of these tools that has an alert to its similarly named tools, and what each could extend to it."""
     found: dict[str, dict[str, Extension]] = {tool.name: defaultdict(Extension) for tool in tools if tool.alert}
     if not found:
         return {}
@@ -39,7 +39,7 @@ def extensions_for(project: Project, tools: Sequence[Tool]) -> dict[str, dict[st
 
 
 def propose_extension(*, actor: Actor, tool: Tool, like: str) -> list[Proposal]:
-    """Open a proposal for each constraint on `like`, that it cover `tool` too."""
+    """For each constraint on the tool `like`, open a proposal to make it cover `tool` too."""
     actor.require(Role.QA)
     with locked(actor.project):
         extension = extensions_for(actor.project, [tool]).get(tool.name, {}).get(like)

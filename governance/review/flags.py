@@ -1,4 +1,4 @@
-"""Whether a change to a rule answers the flags on it."""
+"""Which of a rule's flags a proposal resolves."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def reported_call(decision: Decision) -> tuple[dict[str, Any] | None, int | None
 
 
 def still_stops(content: RuleContent, decision: Decision) -> bool:
-    """Whether a rule with this content would object to the call again. An erased call is past asking."""
+    """Whether a rule with this content would block the decision's call. False if the call was erased."""
     if not content.constraint or not content.covers(decision.tool):
         return False
     facts, _ = reported_call(decision)
@@ -26,7 +26,7 @@ def still_stops(content: RuleContent, decision: Decision) -> bool:
 
 
 def flags_left_by(proposal: Proposal) -> list[Flag]:
-    """The open flags on a proposal's rule that applying it does not answer."""
+    """The flags on a proposal's rule that stay open when it is applied."""
     base = proposal.base
     if base is None:
         return []
@@ -43,7 +43,7 @@ def flags_left_by(proposal: Proposal) -> list[Flag]:
 
 
 def _takes_in_edition(proposal: Proposal) -> bool:
-    """Whether it makes the change that the written policy last asked of its rule."""
+    """Whether the proposal includes the change that the latest edition of the written policy made to its rule."""
     revisions = Proposal.objects.filter(rule=proposal.rule_id, origin=Proposal.Origin.POLICY)
     asked = revisions.order_by("pk").last()
     if asked is None or asked.base is None or asked.state in (Proposal.State.APPLIED, Proposal.State.WITHDRAWN):

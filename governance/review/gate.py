@@ -18,7 +18,7 @@ MOST_WARNINGS = 5
 
 
 def is_gated(proposal: Proposal) -> bool:
-    """Whether the proposal would leave a check active that is not the one running now."""
+    """Whether the proposal adds, changes or restores a check, and so must pass the gate."""
     if proposal.mode == Mode.ADVICE or proposal.kind == Proposal.Kind.EXPIRE:
         return False
     base = proposal.base
@@ -28,7 +28,7 @@ def is_gated(proposal: Proposal) -> bool:
 
 
 def has_outgrown_its_backtest(proposal: Proposal) -> bool:
-    """Whether most calls in scope were recorded after the backtest. Any new call would stall a busy project."""
+    """Whether the calls in scope have doubled since the backtest. A stricter test would stall a busy project."""
     backtest = proposal.backtest
     if backtest is None or backtest.calls is None:
         return False
@@ -43,7 +43,7 @@ def blocks(verdict: str, on_unknown: str) -> bool:
 
 
 def allows(constraint: Mapping[str, Any], call: Mapping[str, Any]) -> bool:
-    """Whether the constraint, enforced, lets through a call that is written out as an example is."""
+    """Whether the constraint, if enforced, allows a call that is given in the shape of an example."""
     return not blocks(Condition(constraint["program"]).verdict(facts_from(dict(call))), constraint["on_unknown"])
 
 
@@ -52,7 +52,7 @@ def check_known_fields(project: Project, scope: Scope, program: dict[str, Any]) 
 
 
 def missing_arguments(project: Project, scope: tuple[str, ...], program: dict[str, Any]) -> list[str]:
-    """A warning for each of several tools that lacks an argument which the condition reads of them all."""
+    """For a constraint on several tools, a warning for each that lacks an argument which the condition reads."""
     if len(scope) == 1 or any(node.op in ("tool", "has") for node in read_program(program).walk()):
         return []
     read = {path for path in fields_read(program).args if path.isidentifier()}

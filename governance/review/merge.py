@@ -1,4 +1,4 @@
-"""Joining two changes to the same rule: line by line in its words, and part by part in its constraint."""
+"""Three-way merge of two changes to a rule: line by line in its spec, and part by part in its constraint."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ Parts = dict[str, str]
 
 @dataclass(frozen=True)
 class Merge:
-    """A part in `conflicts` holds both sides between markers or, where it is a choice, the current one."""
+    """The merged parts. A text in `conflicts` holds both sides between markers; a choice keeps the current value."""
 
     parts: Parts
     conflicts: list[str]
@@ -45,7 +45,7 @@ class _Edit(NamedTuple):
 
 
 def parts_of(content: RuleContent) -> Parts:
-    """Advice has no parts of a constraint."""
+    """The rule's mergeable parts as text, by the names in `PARTS`."""
     constraint = {}
     if content.constraint:
         whole = OPTIONAL_PARTS | content.constraint
@@ -54,7 +54,7 @@ def parts_of(content: RuleContent) -> Parts:
 
 
 def draft_of(parts: Mapping[str, str], **constraint: Any) -> Draft:
-    """The change to these parts. `constraint` has any more keys for it."""
+    """Turn parts into a draft, refusing conflict markers. `constraint` adds keys to the draft's constraint."""
     for name, text in parts.items():
         if OPENING in text or CLOSING in text:
             raise RefusedError(f"{PARTS[name]} still holds both sides of a conflict. Keep what is right.", field=name)
@@ -72,7 +72,7 @@ def draft_of(parts: Mapping[str, str], **constraint: Any) -> Draft:
 
 
 def merge_parts(base: Mapping[str, str], current: Mapping[str, str], proposed: Mapping[str, str]) -> Merge:
-    """A part that a side lacks counts as unchanged by it."""
+    """Merge two changes to `base`. A part that a side lacks counts as unchanged by that side."""
     parts, conflicts = {}, []
     for name in (name for name in PARTS if name in current or name in proposed):
         old = base.get(name, "")
@@ -97,7 +97,7 @@ def merge_lists(base: list[str], current: list[str], proposed: list[str]) -> lis
 
 
 def _merge_text(base: str, current: str, proposed: str, *, by_line: bool) -> tuple[str, bool]:
-    """Unlike diff3, it takes edits of neighbouring lines, since each line of a rule is a statement of its own."""
+    """Return the merged text and whether it is clean. Unlike in diff3, edits of adjacent lines do not conflict."""
     if base in (current, proposed) or current == proposed:
         return (proposed if current == base else current), True
     old, *sides = (text.split("\n") if by_line else [text] for text in (base, current, proposed))

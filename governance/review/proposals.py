@@ -162,7 +162,7 @@ def refresh_open(proposal: Proposal, digest: str | None = None) -> None:
 
 
 def close(proposal: Proposal, state: str, *, by: Actor | None = None) -> None:
-    """`by` is whoever decided so. Nobody did for a draft that has lost its feedback or its episodes."""
+    """Close a proposal. `by` is who decided it, or None where a draft lost its feedback or its episodes."""
     proposal.state, proposal.closed_at = state, timezone.now()
     proposal.save()
     withdraw_candidates(offered(proposal))
@@ -190,7 +190,7 @@ def _version_to_restore(latest: RuleVersion, number: int | None) -> RuleVersion:
 
 
 def has_say(actor: Actor, proposal: Proposal, role_for_others: str) -> bool:
-    """Whether the actor is one of its authors, or has the role that it takes to touch another's proposal."""
+    """Whether the actor may change the proposal: as one of its authors, or by having `role_for_others`."""
     contributors = list(proposal.contributors.all())
     return actor.has(role_for_others if contributors and actor.user not in contributors else Role.QA)
 
@@ -236,7 +236,7 @@ def changes_nothing(proposal: Proposal) -> bool:
 
 
 def check_kind(proposal: Proposal) -> None:
-    """A proposal must do what its kind says, since the queue shows it by that name."""
+    """Refuse a proposal whose change does not match its kind, such as a promotion that lowers the mode."""
     base = proposal.base
     if base is None:
         return

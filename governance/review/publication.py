@@ -1,4 +1,4 @@
-"""Changing what agents get. Each change writes the version, the bundle and the audit event in one transaction."""
+"""Publishing and retiring rule versions. The version, the bundle and the audit event change in one transaction."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -80,7 +80,7 @@ def retire_rules(*, actor: Actor, rules: Sequence[Rule], cause: dict[str, Any]) 
 
 
 def confirm(rule: Rule, *, leaving: Sequence[Flag] = ()) -> None:
-    """A person stands by the rule: its review starts over, and its flags are settled, except those in `leaving`."""
+    """Mark the rule as reviewed now: set its next review date, and settle its flags except those in `leaving`."""
     rule.confirmed_at = timezone.now()
     rule.review_at = rule.confirmed_at + timedelta(days=rule.project.review_after_days)
     rule.confidence = max(rule.confidence, 1)
@@ -116,7 +116,7 @@ def cover_new_tools(*, project: Project, names: Sequence[str], **signal: Any) ->
 
 
 def bundle_entry(version: RuleVersion) -> dict[str, Any]:
-    """A rule as agents see it: no examples, and no figures that move."""
+    """A rule as the bundle holds it, without its examples or counts."""
     constraint = version.constraint and {key: value for key, value in version.constraint.items() if key != "examples"}
     return {
         "id": version.rule_id,
@@ -146,7 +146,7 @@ def _entries(version: RuleVersion, tools: Sequence[str]) -> list[dict[str, Any]]
 
 
 def _first_sdk_misses_calls(program: object, tools: Sequence[str]) -> bool:
-    """Its `calls` does not find a tool under an MCP server's prefix. A computed name may be that of any tool."""
+    """Whether `calls()` may name a tool that has an MCP server's prefix, which the first SDK would not find."""
     prefixed = {own for name in tools for own in names_of(name)[1:]}
     if not prefixed:
         return False
@@ -155,7 +155,7 @@ def _first_sdk_misses_calls(program: object, tools: Sequence[str]) -> bool:
 
 
 def _retire(project: Project, rules: Sequence[Rule]) -> None:
-    """End the rules' active versions, and with them whatever was said about those versions."""
+    """Retire the rules' active versions, outdate their open proposals, and settle other rules' flags about them."""
     project.rule_versions.filter(rule__in=rules, retired_in=None).update(retired_in=project.revision + 1)
     project.proposals.filter(rule__in=rules, state=Proposal.State.OPEN).update(state=Proposal.State.OUTDATED)
     Flag.objects.filter(other_rule__in=rules, settled_at=None).update(settled_at=timezone.now())

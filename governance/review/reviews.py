@@ -134,7 +134,7 @@ def add_comment(*, actor: Actor, proposal: Proposal, comment: str) -> Review:
 
 
 def last_words(proposal: Proposal) -> list[Review]:
-    """The latest decision on this edition of each person who may still review it."""
+    """Each eligible reviewer's latest decision on this edition of the proposal."""
     reviewers = proposal.project.members.filter(role__in=[Role.REVIEWER, Role.ADMIN]).values("user")
     entitled = Q(reviewer__in=reviewers) | Q(reviewer__is_superuser=True)
     reviews = proposal.reviews.filter(entitled, digest=proposal.digest).exclude(action=Action.COMMENT)
@@ -144,7 +144,7 @@ def last_words(proposal: Proposal) -> list[Review]:
 
 
 def approvals(proposal: Proposal) -> dict[Choice, list[Review]]:
-    """The approvals that stand, by what they approve. Only those of one choice add up to a quorum."""
+    """The current approvals, grouped by the choice that they approve. A quorum must agree on one choice."""
     found = defaultdict(list)
     for each in last_words(proposal):
         if each.action == Action.APPROVE:
@@ -259,7 +259,7 @@ def _add_review(actor: Actor, proposal: Proposal, action: str, comment: str, cho
 
 
 def _apply(actor: Actor, proposal: Proposal, approved_by: list[str], chosen: Proposal) -> None:
-    """The proposal takes on what was chosen. Its digest stays, since that is what its reviews name."""
+    """Publish the proposal with the chosen mode and constraint. Its digest stays, since its reviews refer to it."""
     proposal.mode, proposal.constraint, proposal.backtest = chosen.mode, chosen.constraint, chosen.backtest
     rule = proposal.rule or actor.project.rules.create(review_at=timezone.now())
     cause = {"proposal": proposal.pk, "approved_by": approved_by}

@@ -1,4 +1,4 @@
-"""The project's lock, under which its rules, its audit chain and its counts change, and ways to work without it."""
+"""The project's lock, which guards its rules, audit chain and counts, and ways to read without it."""
 
 import time
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def locked_batch(project: Project) -> Iterator[None]:
 
 
 def batches_of_ids(rows: QuerySet[Any], size: int) -> Iterator[list[int]]:
-    """Each batch is found with no lock, so look for its rows in `rows` again once the lock is held."""
+    """Yield the rows' ids in batches, taking no lock. Filter `rows` by them again once the lock is held."""
     last = 0
     while ids := list(rows.filter(pk__gt=last).order_by("pk").values_list("pk", flat=True)[:size]):
         yield ids

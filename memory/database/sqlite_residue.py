@@ -23,7 +23,7 @@ PAUSE_SECONDS = 0.1
 
 
 def mark_erased() -> None:
-    """Have the index and the log emptied of all that has been removed so far."""
+    """Note that content was erased, so that `empty_log_if_marked` clears it from the index and the log."""
     if connection.vendor == "sqlite":
         heartbeat.beat(INDEX_MARK)
         heartbeat.beat(MARK)

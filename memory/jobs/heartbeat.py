@@ -12,7 +12,7 @@ SILENCE = timedelta(seconds=60)
 
 
 def beat(name: str = WORKER, problem: str = "") -> None:
-    """The worker's beat comes from a scheduled task, so it vouches for the scheduler and the broker too."""
+    """Record a heartbeat. The worker's comes from a scheduled task, so it shows that scheduler and broker run too."""
     Heartbeat(name=name, at=timezone.now(), problem=problem).save()
 
 

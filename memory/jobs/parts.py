@@ -23,12 +23,12 @@ Part = TypeVar("Part", bound=Job)
 
 
 def can_spread() -> bool:
-    """Without Redis the workers are threads of one interpreter, and would only slow each other down."""
+    """Whether to split jobs. Without Redis, workers are threads of one interpreter and only slow each other."""
     return bool(settings.REDIS_URL)
 
 
 def finish_parts(job: Job, parts: QuerySet[Part], *, plan: Iterable[Part]) -> None:
-    """See all of a job's parts to their end. Its first attempt makes them from `plan`, each with its `total`.
+    """Run all of a job's parts to completion. The job's first attempt creates them from `plan`.
 
     The caller works on them too, so they end even where no worker comes. A later attempt keeps those that are done.
     """

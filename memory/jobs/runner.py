@@ -139,7 +139,7 @@ def finish_all(jobs: QuerySet[J]) -> Iterator[J]:
 
 
 def finish(job: J) -> J:
-    """See one job to its end, whether here or on a worker."""
+    """Wait until the job has finished, running it in this thread unless a worker has claimed it."""
     for _ in finish_all(_rows(type(job)).filter(pk=job.pk)):
         pass
     job.refresh_from_db()
@@ -164,7 +164,7 @@ def release_lost(kind: type[Job]) -> None:
 
 
 def hand_back() -> int:
-    """Once this command's attempts have been stopped, let their jobs start again at once, with no attempt spent."""
+    """Requeue the jobs that this command was running when it stopped, with no attempt spent. Returns how many."""
     held = [
         job
         for kind in job_kinds()
@@ -220,7 +220,7 @@ def _give_up(job: Job, reason: str) -> None:
 
 @contextmanager
 def _renewing_lease(job: Job) -> Iterator[None]:
-    """A thread cannot be killed, so a hung attempt is ended by letting its lease run out."""
+    """Renew the job's lease while it makes progress. A thread cannot be killed, so a hung one loses its lease."""
     ended = threading.Event()
     deadline = job.deadline_seconds
     if job.queue == "model" and settings.MPR_MODEL:

@@ -1,4 +1,4 @@
-"""The rows that say what is known."""
+"""The models of projects, episodes, tools, rules and jobs."""
 
 from memory.models.embeddings import EpisodeEmbedding, RuleEmbedding
 from memory.models.episodes import Episode, Fault, Feedback, Outcome, Run, Suspicion, Tally, ToolCall, Transcript

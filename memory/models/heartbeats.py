@@ -1,4 +1,4 @@
-"""Signs of life from the background processes."""
+"""When each background process last ran."""
 
 from django.db import models
 

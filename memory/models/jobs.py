@@ -1,4 +1,4 @@
-"""The base of all background work. `memory.jobs.runner` runs it."""
+"""The base classes of all background work. `memory.jobs.runner` runs it."""
 
 from typing import ClassVar
 

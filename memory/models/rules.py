@@ -59,7 +59,7 @@ class RuleContent(models.Model):
 
 
 class Rule(models.Model):
-    """A rule's identity, and the figures about it that move."""
+    """A rule's identity, state, dates and counts. Its content is in its versions."""
 
     class State(models.TextChoices):
         ACTIVE = "active"
@@ -82,20 +82,20 @@ class Rule(models.Model):
 
 class RuleVersionQuerySet(models.QuerySet["RuleVersion"]):
     def latest_of_each(self) -> "RuleVersionQuerySet":
-        """One for each rule, expired ones included."""
+        """The latest version of each rule, expired ones included."""
         return self.filter(is_latest=True).select_related("rule")
 
     def active(self) -> "RuleVersionQuerySet":
-        """Those in the bundle."""
+        """The versions that are in the bundle."""
         return self.filter(retired_in=None).select_related("rule")
 
     def covering(self, tool: str) -> models.Q:
-        """The filter for those on this tool, and those whose constraint covers it too."""
+        """A filter for the versions on this tool, and those whose constraint covers it too."""
         wider = [each.pk for each in self.on_several_tools() if each.covers(tool)]
         return models.Q(tool__in=names_of(tool)) | models.Q(pk__in=wider)
 
     def on_several_tools(self) -> list["RuleVersion"]:
-        """Those whose constraint has `tools`, with no more of each than its scope."""
+        """The versions whose constraint has `tools`, with only the columns that give their scope."""
         likely = self.filter(constraint__contains='"tools"').select_related(None).only("tool", "constraint")
         return [each for each in likely if each.scope[1:]]
 

@@ -56,5 +56,5 @@ def _plain_or_escaped(character: str) -> str:
 
 
 def _kind_of(character: str) -> str | None:
-    """What would continue a word that has this character at its edge. Other scripts may put no space between words."""
+    """The class of characters that would continue a word after this one. None in scripts that may use no spaces."""
     return next((kind for kind in (r"\d", LATIN_LETTER) if re.match(kind, character, re.IGNORECASE)), None)

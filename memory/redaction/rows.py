@@ -27,7 +27,7 @@ def project_tables() -> list[type[Model]]:
 
 
 def text_columns(model: type[Model]) -> list["Field[Any, Any]"]:
-    """Members' names are left out, so that a redaction cannot hide who did what. So is a webhook's secret address."""
+    """The columns to redact. Members' names stay, so that nobody can hide who did what, and so do webhook URLs."""
     fields = model._meta.concrete_fields
     members = {f"{field.name}_name" for field in fields if field.related_model is User}
     return [
@@ -65,7 +65,7 @@ def locked_rows(model: type[Model], ids: Sequence[Any]) -> QuerySet[Any]:
 
 
 def save_changes(row: Model, changes: Changes) -> None:
-    """Write them to the row and to its instance. A vector that was made from the old text goes."""
+    """Write the changes to the row and to its instance, and delete any embedding of the old text."""
     stored = _rows(type(row)).filter(pk=row.pk)
     try:
         with transaction.atomic():
@@ -82,7 +82,7 @@ def save_changes(row: Model, changes: Changes) -> None:
 
 
 def _might_hold(model: type[Model], texts: Sequence[str]) -> Q:
-    """A database searches far quicker than a pattern does, but knows only ASCII's cases and nothing of escapes."""
+    """A quick SQL filter that keeps every row which may hold a text. It uses only the texts' ASCII parts."""
     parts = [ascii_parts(text)[:3] for text in texts]
     if not all(parts):
         return Q()

@@ -1,4 +1,4 @@
-"""Replacing texts in a stored value, and leaving its structure whole."""
+"""Replacing texts in a stored JSON value, keeping its structure."""
 
 import json
 import re
@@ -51,14 +51,14 @@ class Redactor:
         return replaced
 
     def _in_program(self, node: Any) -> Any:
-        """A compiled condition is `[operation, *operands]`, or a literal."""
+        """Redact a compiled condition's literals. A node is `[operation, *operands]`, or a literal."""
         if not isinstance(node, list):
             return self.replace(node, is_data=True)
         operands = [self._in_program(operand) for operand in node[1:]]
         return operands[0] if node[0] == "double" and operands != node[1:] else [node[0], *operands]
 
     def _in_string(self, text: str) -> str:
-        """Arguments and results are JSON inside a string, and must still parse afterwards."""
+        """Redact a string. One that holds JSON, as arguments and results do, must still parse afterwards."""
         if not self._pattern.search(text) or DIGEST.fullmatch(text):
             return text
         try:

@@ -52,7 +52,7 @@ class Bm25:
         self._change(texts, ())
 
     def changed(self, *, added: Sequence[str], removed: Sequence[int]) -> "Bm25":
-        """Scores as an index of the remaining texts would, and reads only the added ones. They take new rows."""
+        """A new index with these texts added as new rows and these rows removed. Only the added texts are read."""
         successor = copy.copy(self)
         successor._change(added, removed)
         return successor

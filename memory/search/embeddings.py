@@ -112,7 +112,7 @@ def stand_in_triggers(rules: Sequence[RuleVersion]) -> list[str]:
 
 
 def embed_rules(rules: Sequence[RuleVersion], *, download: bool = True) -> Vectors | None:
-    """One unit vector for each rule, mostly of its situation: a request says what is wanted, not what is allowed.
+    """One unit vector for each rule, weighted towards its tool, title and TRIGGER, which requests resemble most.
 
     The rest of the spec is read in windows, since the model sees only the start of a long text.
     """

@@ -72,7 +72,7 @@ def note_use(project: Project, rule_ids: Iterable[int]) -> None:
 
 
 def _best_rows(scores: NDArray[np.float32], rule_ids: NDArray[np.int64], limit: int) -> list[int]:
-    """Of those with a score of 0 or more. The older rule wins a tie, so that every process gives the same answer."""
+    """The best rows with a score of 0 or more. The older rule wins a tie, so every process gives one answer."""
     lowest = np.partition(scores, -limit)[-limit] if 0 < limit < len(scores) else 0
     rows = np.flatnonzero(scores >= max(lowest, 0))
     return list(rows[np.lexsort((rule_ids[rows], -scores[rows]))[: max(limit, 0)]])
@@ -170,7 +170,7 @@ class _Slot:
 
 @lru_cache(maxsize=CACHED_PROJECTS)
 def _slot_of(project_id: int, created_at: datetime, redactions: int) -> _Slot:
-    """A restored database can give another project the same id. A redaction changes versions that an index holds."""
+    """The cache slot for a project's index. The last two arguments give a restored or redacted project a new one."""
     return _Slot()
 
 

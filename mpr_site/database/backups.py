@@ -27,7 +27,7 @@ ROWS_AT_ONCE = 200
 
 
 def write_backup(path: Path) -> None:
-    """Write one moment of the whole site, while it runs. Only its owner can read the file."""
+    """Write a consistent snapshot of the running site to a file that only its owner can read."""
     if path.resolve().parent == settings.DATA_DIR and path.name.startswith(("mpr.sqlite3", "secret-key")):
         raise RefusedError(f"{path} is part of the site itself. Choose another name.")
     try:
@@ -60,7 +60,7 @@ def restore_backup(path: Path) -> None:
 
 
 def _models() -> list[type[Model]]:
-    """Sessions, signs of life, counters and Django's unused permissions are no part of a site's content."""
+    """The models to back up: all but sessions, heartbeats, counters and Django's unused permissions."""
     left_out = (Heartbeat, Ledger, User.groups.through, User.user_permissions.through)
     models = apps.get_models(include_auto_created=True)
     return [model for model in models if model._meta.app_label in APPS and model not in left_out]

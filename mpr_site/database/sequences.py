@@ -6,7 +6,7 @@ from django.db import connections
 
 
 def read_sequences(using: str) -> dict[str, int]:
-    """By the table's name. A table that has never had a row may be missing."""
+    """The highest id given out, by table name. A table that has never had a row may be missing."""
     connection = connections[using]
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":

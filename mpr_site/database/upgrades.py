@@ -39,7 +39,7 @@ def prepare_database() -> None:
 
 
 def migrate(using: str) -> None:
-    """SQLite alters a table by making it anew, and would forget the ids of the rows that were pruned."""
+    """Migrate, keeping each table's id sequence, which SQLite would reset when it rebuilds the table."""
     sequences = read_sequences(using)
     call_command("migrate", database=using, interactive=False, verbosity=0, skip_checks=True)
     advance_sequences(using, sequences)
@@ -76,7 +76,7 @@ def _check_encoding() -> None:
 
 
 def _check_release(loader: MigrationLoader) -> None:
-    """Older code would write rows that the newer tables do not expect."""
+    """Refuse a database that a later release has migrated, since this code would write rows that do not fit."""
     known = {*loader.disk_migrations, *(key for each in loader.replacements.values() for key in each.replaces)}
     if any(app in loader.migrated_apps for app, _ in loader.applied_migrations.keys() - known):
         raise CommandError("A later release of MPR has upgraded this database. Upgrade too, or restore a backup.")

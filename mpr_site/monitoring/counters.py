@@ -97,6 +97,6 @@ def settle() -> None:
 
 
 def settle_now() -> None:
-    """Before decisions are deleted."""
+    """Add every decision to the stored totals at once. Call it before deleting decisions."""
     for source in (DECISIONS, BLOCKS):
         source.settle(at_once=True)

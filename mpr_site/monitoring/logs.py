@@ -65,7 +65,7 @@ def log_requests(get_response: Handler) -> Handler:
 
 
 def _request_facts(request: HttpRequest) -> dict[str, Any]:
-    """The route stands in for the address, whose path may hold a key and whose query may hold an episode's words."""
+    """What is logged of a request. Its route replaces its URL, which may hold a key or an episode's words."""
     match = request.resolver_match
     return {
         "method": request.method if request.method in METHODS else "other",
@@ -80,7 +80,7 @@ def _facts(record: logging.LogRecord) -> dict[str, Any]:
 
 
 def _message(record: logging.LogRecord) -> str:
-    """Django's own words would hold the request's path, and Celery's the exception's message."""
+    """The record's message, replaced where Django's would quote a request's path or Celery's an exception."""
     if record.name == "django.security.DisallowedHost":
         return "A request's Host is not this site's. Set MPR_URL, or add the name to MPR_ALLOWED_HOSTS."
     if hasattr(record, "request"):

@@ -1,4 +1,4 @@
-"""What an orchestrator and Prometheus ask of the server."""
+"""The routes for an orchestrator and Prometheus: /healthz, /readyz and /metrics."""
 
 import shutil
 import sqlite3
@@ -30,7 +30,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 
 def readyz(request: HttpRequest) -> HttpResponse:
-    """Requests can be served. That takes only a database that stores: without workers, jobs wait and none is lost."""
+    """Whether the database accepts writes. Workers are reported but not required, since jobs wait for them."""
     try:
         workers = "ok" if heartbeat.worker_is_alive() else "silent"
         database = _try_writing()
@@ -42,7 +42,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
 
 
 def _try_writing() -> str:
-    """On a full disk a small write can still fit in SQLite's log, so the free space is asked too."""
+    """The database's state. Free space is checked too, as a small write can fit in SQLite's log on a full disk."""
     if connection.vendor == "sqlite" and shutil.disk_usage(settings.DATA_DIR).free < LEAST_FREE_BYTES:
         return "full"
     try:

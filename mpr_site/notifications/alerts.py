@@ -1,4 +1,4 @@
-"""The events that no single action causes. Each is raised once, and again only after its condition has ended."""
+"""Alerts on expiring rules, a rise in blocks and a failing model. Each is raised once while its condition lasts."""
 
 from collections import Counter
 from datetime import timedelta
@@ -34,13 +34,13 @@ def check_alerts() -> None:
 
 
 def _end_answered_requests(project: Project) -> None:
-    """A proposal can also become outdated, and a hold can expire."""
+    """End the requests whose proposal is no longer open, or whose hold no longer waits."""
     end_events(ongoing(project, Kind.REVIEW).exclude(proposal__state=Proposal.State.OPEN))
     end_events(ongoing(project, Kind.HOLD).exclude(hold__in=Hold.objects.waiting().filter(project=project)))
 
 
 def _check_expiry(project: Project) -> None:
-    """A rule that is given another date is reported again."""
+    """Report each rule that expires soon, once for each expiry date that it is given."""
     dates = set(expiring_soon(project).values_list("rule", "rule__expires_at"))
     if dates == set(ongoing(project, Kind.EXPIRY).values_list("rule", "expires_at")):
         return
@@ -53,7 +53,7 @@ def _check_expiry(project: Project) -> None:
 
 
 def _update_alert(project: Project, kind: Kind, facts: dict[str, Any] | None) -> None:
-    """`facts` are the event's, while the condition holds."""
+    """Raise the alert with these facts unless it stands already, or end it if `facts` is None."""
     alerts = ongoing(project, kind)
     if facts is None:
         end_events(alerts.filter(created_at__lt=timezone.now() - SHORTEST_ALERT))

@@ -34,7 +34,7 @@ def queue_batches() -> None:
 
 
 def queue_deliveries(project: Project, events: Sequence[Event], *, awaited: bool = False) -> None:
-    """In the caller's transaction. A webhook is sent every event; a person, no request that has been dealt with."""
+    """Queue one message for each webhook and person. People are spared requests that were dealt with already."""
     Event.objects.filter(pk__in=[event.pk for event in events]).update(batched=True)
     # A proposal that was edited several times asks once.
     latest = {event.proposal_id: event for event in events if event.kind == Kind.REVIEW}
@@ -59,7 +59,7 @@ def email_readers() -> QuerySet[User]:
 
 
 def delete_old() -> None:
-    """An event stays while it is ongoing or a delivery lists it. Its notifications go with it."""
+    """Delete old deliveries, and the old events that have ended and that no delivery lists."""
     before = timezone.now() - KEPT_FOR
     deliveries = Delivery.objects.filter(finished_at__lt=before)
     events = Event.objects.filter(created_at__lt=before, ongoing=False, deliveries=None)

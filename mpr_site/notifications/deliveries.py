@@ -15,7 +15,7 @@ ATTEMPTS_LOGGED = 2 * Delivery.max_attempts
 
 
 def run_delivery(delivery: Delivery) -> None:
-    """If the worker dies after sending, the message is sent again with the same id."""
+    """Send one message. If the worker dies after sending, it is sent again with the same id."""
     events = list(delivery.events.select_related("proposal", "hold", "actor").order_by("pk"))
     if not events and not delivery.is_test:
         _log(delivery, "Not sent: what it reported has been pruned.")

@@ -29,7 +29,7 @@ def set_email(*, user: User, address: str, wanted: bool) -> None:
 
 
 def send_email(delivery: Delivery, events: Sequence[Event]) -> str:
-    """Send what its reader may still hear of, and return a line for the log."""
+    """E-mail the events that the recipient's role still allows, and return a line for the delivery's log."""
     project, user = delivery.project, email_readers().filter(pk=delivery.user_id or 0).first()
     if user is None:
         return "Not sent: e-mail has been turned off."

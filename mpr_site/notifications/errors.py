@@ -15,5 +15,5 @@ class UnreachableError(RetryLaterError):
 
 
 def cause_of(error: Exception) -> str:
-    """The system's words for a failure. An exception's own message may quote a reply, or an address's secret part."""
+    """The OS error text or the exception's type. Its message may quote a reply, or the secret part of a URL."""
     return getattr(error, "strerror", None) or type(error).__name__

@@ -44,7 +44,7 @@ def ongoing(project: Project, kind: Kind) -> QuerySet[Event]:
 
 
 def end_events(events: Iterable[Event]) -> None:
-    """What they report no longer holds. A request that has been dealt with counts as read, for everyone."""
+    """Mark events as over. Those that asked for an action become read in everyone's inbox."""
     if ids := [event.pk for event in events]:
         Notification.objects.filter(event__in=ids, event__kind__in=REQUESTS).update(unread=False)
         Event.objects.filter(pk__in=ids).update(ongoing=False)

@@ -1,4 +1,4 @@
-"""The words for events.
+"""The text of notifications.
 
 They name people, tools and ids, and never give a title, a reason, a comment or an error. Any of those may quote an
 episode, and no erasure can reach a message that has been sent.

@@ -16,7 +16,7 @@ from mpr_site.notifications.events import Kind, end_events, record_event
 
 @receiver(proposal_submitted)
 def _ask_for_review(*, proposal: Proposal, actor: Actor, **details: Any) -> None:
-    """An edit voids the approvals, so it asks again."""
+    """Notify the reviewers of a new or edited proposal. An edit voids approvals, so they are asked again."""
     end_events(_review_requests(proposal))
     barred = [] if actor.project.solo_mode else proposal.contributors.all()
     record_event(actor.project, Kind.REVIEW, to=~Q(pk__in=barred), proposal=proposal, actor=actor.user)
@@ -24,7 +24,7 @@ def _ask_for_review(*, proposal: Proposal, actor: Actor, **details: Any) -> None
 
 @receiver(m2m_changed, sender=Proposal.contributors.through)
 def _drop_barred_reviewers(*, instance: Proposal, action: str, pk_set: set[int], **details: Any) -> None:
-    """Whoever gave the feedback behind a proposal is added to its contributors after it has been opened."""
+    """Take back the review request from someone who is added to the proposal's contributors later."""
     if action == "post_add" and pk_set and not instance.project.solo_mode:
         Notification.objects.filter(event__in=_review_requests(instance), user__in=pk_set).delete()
 
@@ -44,14 +44,14 @@ def _note_decision(*, proposal: Proposal, actor: Actor, **details: Any) -> None:
 
 @receiver(hold_opened)
 def _ask_for_decision(*, hold: Hold, **details: Any) -> None:
-    """An agent is waiting, so this goes out at once."""
+    """Notify the reviewers of a held call. It is sent at once, since an agent is waiting."""
     facts = {"hold": hold, "rule": hold.rules.order_by("pk").first(), "expires_at": hold.expires_at}
     event = record_event(hold.project, Kind.HOLD, to=~Q(pk=hold.opener_id), **facts)
     queue_deliveries(hold.project, [event], awaited=True)
 
 
 def _tell_authors(proposal: Proposal, actor: Actor, outcome: str) -> None:
-    """Those who wrote or edited it, and those whose feedback is behind it."""
+    """Tell the outcome to those who wrote or edited the proposal, and those whose feedback led to it."""
     authors = Q(pk__in=proposal.contributors.all()) | Q(pk__in=proposal.evidence.values("feedback__author"))
     facts = {"proposal": proposal, "actor": actor.user, "outcome": outcome}
     record_event(actor.project, Kind.DECISION, to=authors & ~Q(pk=actor.user and actor.user.pk), **facts)

@@ -32,7 +32,7 @@ GONE = "That webhook has been removed."
 
 
 def require_owner(actor: Actor) -> None:
-    """The server connects to a webhook's address, so a project's admin may not choose it."""
+    """Refuse all but the site's owner, since the server will connect to the address that they give."""
     if not (actor.user and actor.user.is_superuser):
         raise ForbiddenError("Only the site's owner can add a webhook.")
 
@@ -49,7 +49,7 @@ def add_webhook(*, actor: Actor, url: str, kinds: Collection[str] = Event.Kind.v
 
 
 def remove_webhook(*, actor: Actor, webhook: Webhook) -> None:
-    """Its deliveries go with it, sent or not."""
+    """Delete a webhook with its deliveries, sent or not."""
     actor.require(Role.ADMIN)
     with locked(actor.project):
         if not actor.project.webhooks.filter(pk=webhook.pk).delete()[0]:
@@ -85,7 +85,7 @@ def send_webhook(delivery: Delivery, events: Sequence[Event]) -> str:
 
 
 def _check_url(url: str) -> None:
-    """The messages leave the address out, since its path may be a secret."""
+    """Refuse an invalid or private address. Messages do not quote it, since its path may be a secret."""
     if len(url) > URL_CHARACTERS or not re.fullmatch("[!-~]+", url):
         message = f"An address has up to {URL_CHARACTERS:,} ASCII characters, and no spaces. Percent-encode any others."
         raise RefusedError(message, field="url")

@@ -30,7 +30,7 @@ def start_embedded(threads: Mapping[str, int] = THREADS) -> None:
 
 
 def start_scheduler() -> threading.Thread:
-    """The schedule is fixed and every task may run twice, so there is no state to keep."""
+    """Start Celery's scheduler in a thread. It keeps no state, since every task is safe to run twice."""
     scheduler = Service(app, max_interval=1, scheduler_cls=Scheduler)
     thread = threading.Thread(target=scheduler.start, name="scheduler", daemon=True)
     thread.start()

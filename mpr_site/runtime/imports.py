@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """What is made in here lives as long as the process, so later collections skip it too."""
+    """Pause collection, then freeze what was created meanwhile, which lives as long as the process."""
     gc.disable()
     try:
         yield

@@ -41,7 +41,7 @@ class StopRequest:
 
 @contextmanager
 def running(command: str, **facts: object) -> Iterator[None]:
-    """Check what only a live system shows. Afterwards, hand back the jobs that the stop interrupted."""
+    """Check the model's settings and Redis, and log the start. On stopping, requeue the interrupted jobs."""
     _check_model()
     _check_redis()
     logging.captureWarnings(True)
@@ -57,7 +57,7 @@ def running(command: str, **facts: object) -> Iterator[None]:
 
 
 def warn_of_other_secret_keys() -> None:
-    """A warning is all that is due, since the earlier key may be one that is no longer in use."""
+    """Warn if the database was last served with another secret key. That key may just have been retired."""
     mark = SECRET_KEY_MARK + salted_hmac("mark", "", algorithm="sha256").hexdigest()[:16]
     replaced, _ = Heartbeat.objects.filter(name__startswith=SECRET_KEY_MARK).exclude(name=mark).delete()
     Heartbeat.objects.get_or_create(name=mark, defaults={"at": timezone.now()})
@@ -74,7 +74,7 @@ def _check_model() -> None:
 
 
 def _check_redis() -> None:
-    """A Redis that is down may come back. One that refuses us will not change its mind."""
+    """Stop if Redis refuses the password or database. Only warn if it is down, since it may come back."""
     if not settings.REDIS_URL:
         return
     import redis

@@ -26,7 +26,7 @@ SHUTDOWN_SECONDS = 8
 
 
 def check_port(host: str, port: int) -> str:
-    """The address to bind. Granian shares ports, so it would start beside another server without a word."""
+    """Return the address to bind, or refuse a port in use. Granian would silently share it with another server."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         socket.create_server(address[:2], family=family).close()
@@ -74,7 +74,7 @@ def _load(holder: int) -> Callable[..., Any]:
 
 
 def _fetch_embeddings() -> None:
-    """A search never downloads the model, and the workers that do may have another disk."""
+    """Download the embedding model. A search never does, and the workers may be on another disk."""
     from memory.search.embeddings import embed
 
     embed([])
