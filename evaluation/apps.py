@@ -1,4 +1,4 @@
-"""Has the counts of rules' mistakes follow each change to an episode, and to what is said of it."""
+"""Marks a rule's effects for recounting when episodes, their feedback or their verdicts change."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 class Bench:
-    """One experiment at work."""
+    """A running experiment, with the steps that a strategy can take in it."""
 
     def __init__(self, experiment: Experiment, environment: Environment) -> None:
         self.experiment = experiment
@@ -50,7 +50,7 @@ class Bench:
         return self.project.episodes.filter(run__name=self.experiment.training_run_name)
 
     def attempt(self, slots: list[Slot], briefing: Briefing) -> None:
-        """Run the slots' episodes side by side."""
+        """Run the slots' episodes in parallel."""
         self._attempt(slots, briefing, contrast=None)
 
     def attempt_and_reflect(

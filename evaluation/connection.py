@@ -1,4 +1,4 @@
-"""The SDK's way to the server when the agent runs inside it."""
+"""The SDK's transport for an agent that runs in the server's own process."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The demo: a synthetic project, lived in through the same functions that people and agents use."""
+"""Seeds the demo: a synthetic project, built through the same functions that people and agents use."""
 
 from dataclasses import replace
 from datetime import timedelta

@@ -78,7 +78,7 @@ def stop_experiment(*, experiment: Experiment, reason: str) -> None:
 
 
 def run_experiment(experiment: Experiment) -> None:
-    """Go through the strategy from its start. The bench passes over what is already done."""
+    """Run the strategy from its start, skipping the steps that an earlier attempt finished."""
     if experiment.model != settings.MPR_MODEL:
         models = f"{experiment.model or 'no model'}, and this worker has {settings.MPR_MODEL or 'none'}"
         raise RefusedError(f"The experiment began with {models}. Run its command again to resume it.")
@@ -120,7 +120,7 @@ def _check_actor(setup: Setup, environment: Environment) -> None:
 
 
 def _supersede(experiment: Experiment) -> None:
-    """Experiments share the project's rules, so only one runs at a time. One whose process died is given up."""
+    """Refuse if another experiment is running, since they share the rules. Give up one whose process died."""
     alive = experiment.state == JobState.RUNNING and experiment.due_at > timezone.now()
     if alive or (experiment.state == JobState.WAITING and not experiment.attempts):
         raise ConflictError(

@@ -60,13 +60,13 @@ def _is_due_again(measurement: Measurement) -> bool:
 
 
 def _basis(project: Project, run: Run | None) -> dict[str, Any]:
-    """What changes when a report would. Two corrected outcomes can cancel out in the counts, but are audited."""
+    """A fingerprint that changes whenever the report would. Audit events catch corrections that cancel out."""
     counts = (run or project).tallies.values_list("outcome").annotate(Sum("episodes"))
     return {**dict(counts), **project.audit_events.aggregate(audited=Max("sequence"))}
 
 
 def _to_json(report: Report) -> dict[str, Any]:
-    """Thousands of tasks have only a few different tallies, so each names its own by number."""
+    """The report as compact JSON. Each task refers to its tally by number, since few tallies differ."""
     numbers = {tally: number for number, tally in enumerate(dict.fromkeys(report.tasks.values()))}
     return asdict(replace(report, tasks={})) | {
         "tasks": list(report.tasks),

@@ -55,7 +55,7 @@ def approve(*, actor: Actor, proposal: Proposal | None) -> None:
 
 
 def set_aside(*, actor: Actor, proposal: Proposal | None) -> None:
-    """Keep a lesson out of the rules, and out of the way of later lessons, which would otherwise join it."""
+    """Withdraw a proposal, so that it neither becomes a rule nor attracts later lessons."""
     require_sandbox(actor.project)
     if proposal and proposal.state == Proposal.State.OPEN:
         withdraw_proposal(actor=actor, proposal=proposal, reason="The experiment keeps it as a note on its task.")

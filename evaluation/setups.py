@@ -1,4 +1,4 @@
-"""Everything that is chosen about an experiment."""
+"""The options of an experiment."""
 
 from dataclasses import dataclass, field
 from typing import Literal

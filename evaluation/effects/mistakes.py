@@ -41,7 +41,7 @@ class EpisodeRow(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """What became of a rule in an episode in which it could have been broken."""
+    """Whether one episode kept or broke a rule that applied to it, and what followed."""
 
     episode: EpisodeRow
     result: Result
@@ -50,7 +50,7 @@ class Finding(NamedTuple):
 
 
 class Denials:
-    """Knows a blocked call by a rule's message in its result, since few trace formats can mark one."""
+    """Recognises a blocked call by a rule's message in its result, since few trace formats can mark one."""
 
     def __init__(self, timelines: Sequence[Timeline]) -> None:
         versions = (period.version for timeline in timelines for period in timeline.periods)
@@ -69,7 +69,7 @@ class Denials:
 
 
 class Shard:
-    """A project's episodes in one range of ids. What is read of them serves every rule. Erased ones tell nothing."""
+    """A project's episodes in one range of ids, read once for all rules. Erased ones are left out."""
 
     def __init__(self, project: Project, number: int, denials: Denials, since: datetime | None) -> None:
         self.project, self.number, self._denials = project, number, denials
@@ -79,7 +79,7 @@ class Shard:
         self.episodes = {row.id: row for row in map(EpisodeRow._make, rows)}
 
     def findings(self, timeline: Timeline) -> Iterator[Finding]:
-        """The rule's latest version says what the mistake is in every period, so that periods can be compared."""
+        """Each episode's finding for this rule. Its latest version defines the mistake, so that periods compare."""
         return self._replayed(timeline.latest) if timeline.latest.constraint else self._reported(timeline)
 
     def _replayed(self, version: RuleVersion) -> Iterator[Finding]:
@@ -101,7 +101,7 @@ class Shard:
             yield Finding(self.episodes[pk], worst, _reaction(results, self._denials))
 
     def _reported(self, timeline: Timeline) -> Iterator[Finding]:
-        """A call that was due and is missing shows only where someone says so. A rule with no tool bears on all."""
+        """Findings for a rule with no constraint, from feedback and the judge. A rule with no tool applies to all."""
         version = timeline.latest
         named, calling = self._named.get(version.rule_id, set()), self._calling(version)
         for pk in named | (calling if version.tool else self.episodes.keys()):
@@ -164,7 +164,7 @@ class Shard:
 
 
 def _breaks(call: Call, facts: Facts, condition: Condition, on_unknown: str, reads: FieldsRead) -> bool | None:
-    """None where the recording lacks what would tell, which is no fault of the agent's. A skipped look-up is."""
+    """Whether the call breaks the rule, or None if the recording cannot tell. A skipped look-up breaks it."""
     verdict = condition.verdict(facts)
     lacks_facts = (reads.now and facts.now is None) or (reads.context and not facts.context)
     if verdict == "unknown" and call.status != "blocked" and (lacks_facts or call.args_text == UNRECORDED_ARGUMENTS):
@@ -182,7 +182,7 @@ def _result(call: Call, breaks: bool | None) -> Result:
 
 
 def _reaction(results: Sequence[tuple[Call, Result]], denials: Denials) -> Reaction | None:
-    """What followed the first block. Calls that were made before the agent read it are no reaction."""
+    """What the agent did after its first block, not counting calls that it made before it read the denial."""
     block = next((call for call, result in results if result == "blocked"), None)
     if block is None:
         return None

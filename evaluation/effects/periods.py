@@ -10,7 +10,7 @@ from memory.models import Project, RuleVersion
 
 
 class Period(NamedTuple):
-    """From a revision and a time on, the rule had this version, or had expired from it. With none, it was not there."""
+    """A stretch of a rule's life from a revision and a time: before it existed, under a version, or expired."""
 
     revision: int
     start: datetime
@@ -42,7 +42,7 @@ class Timeline:
     """Oldest first."""
 
     def place(self, *, revision: int | None, clock: datetime | None, arrived: datetime) -> Placement:
-        """By the bundle that the agent held; else by the episode's own clock; else by when it arrived."""
+        """The period in which an episode ran: by its bundle's revision, else by its clock, else by its arrival."""
         if revision is not None:
             period = next((each for each in reversed(self.periods) if each.revision <= revision), BEFORE)
             # A revision that was published after the episode arrived is another project's.
@@ -57,14 +57,14 @@ class Timeline:
 
 
 def pruned_until(project: Project) -> datetime | None:
-    """Of what arrived before this, pruning has left mostly failures, which would raise every rate."""
+    """The time up to which episodes were pruned. Mostly failures remain from then, which would skew rates."""
     events = project.audit_events.filter(subject=f"project {project.slug}", action="project.pruned")
     pruned = filter(None, events.values_list("after", flat=True))
     return max((datetime.fromisoformat(each["before"]) for each in pruned if each["episodes"]), default=None)
 
 
 def timelines(project: Project, rules: Collection[int] | None = None) -> dict[int, Timeline]:
-    """By the rule's id: for these rules, or for all of the project's."""
+    """The timeline of each of these rules, or of all the project's, by the rule's id."""
     versions = project.rule_versions.all() if rules is None else project.rule_versions.filter(rule__in=rules)
     by_rule = defaultdict(list)
     for version in versions.order_by("number"):

@@ -36,7 +36,7 @@ def start_due_recounts() -> None:
 
 
 def start_recount(project: Project) -> Recount:
-    """A project has one at a time."""
+    """Queue a recount, unless the project has one under way."""
     with locked(project):
         unfinished = Recount.objects.filter(project=project, state__in=runner.UNFINISHED).first()
         return unfinished or runner.enqueue(Recount(project=project))
@@ -48,7 +48,7 @@ def counted_revision(project: Project) -> int:
 
 
 def run_recount(recount: Recount) -> None:
-    """What is due is noted before anything is read, so a change that comes meanwhile is left for the next recount."""
+    """Recount what is due. That is noted first, so a change that comes meanwhile is left for the next recount."""
     project = recount.project
     since, recount.revision = counted_revision(project), project.revision
     marks = dict(StaleShard.objects.filter(project=project).values_list("pk", "shard"))

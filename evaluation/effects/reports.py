@@ -1,4 +1,4 @@
-"""What pages say of the counts: one rule's periods side by side, and the rules that need someone."""
+"""Reports on rules' effects: one rule's periods side by side, and the rules that need attention."""
 
 import math
 from collections import defaultdict
@@ -101,7 +101,7 @@ class RuleReport:
 
 
 class Item(NamedTuple):
-    """A rule that needs someone. `proposal` is an open one that would change it."""
+    """A rule that needs attention. `proposal` is an open one that would change it."""
 
     version: RuleVersion
     counts: Effect
@@ -121,7 +121,7 @@ def report_on_rule(rule: Rule) -> RuleReport:
 
 
 def became_rarer(project: Project, *, limit: int) -> list[RuleReport]:
-    """Active rules whose page says so, the last changed first."""
+    """The active rules whose mistake has become rarer, the last changed first."""
     counted = _current(project).filter(episodes__gte=FEWEST_EPISODES)
     had_mistakes = project.effects.filter(rule__in=counted.values("rule"), episodes__gte=FEWEST_EPISODES, ran__gt=0)
     rules, effects = set(had_mistakes.values_list("rule", flat=True)), defaultdict(list)
@@ -138,7 +138,7 @@ def _rows(periods: list[Period], effects: Iterable[Effect]) -> list[Row]:
 
 
 def still_broken(project: Project, *, limit: int) -> list[Item]:
-    """Active rules whose mistake has lately run, or been tried again after a block, but for those ready to enforce."""
+    """The active rules that agents lately broke or retried after a block, except those ready to enforce."""
     broken = _current(project).filter(last_at__gte=timezone.now() - RECENT).exclude(_has_earned())
     return _items(broken.order_by("-ran", "-retried", "rule")[:limit], earned=False)
 
@@ -154,7 +154,7 @@ def _current(project: Project) -> QuerySet[Effect]:
 
 
 def _has_earned() -> Q:
-    """In shadow it has seen enough, caught several failed episodes and no passed one, and nobody disputes it."""
+    """Whether a shadow rule saw enough episodes, caught several failed ones and no passed one, and is undisputed."""
     disputes = Flag.objects.filter(rule=OuterRef("rule"), kind=Flag.Kind.WRONG_BLOCK, settled_at=None)
     record = Q(episodes__gte=FEWEST_EPISODES, ran_in_failed__gte=NOMINATE_AFTER, ran_in_passed=0)
     return Q(version__mode=Mode.SHADOW) & record & Q(~Exists(disputes))

@@ -93,7 +93,7 @@ class ApiView(GenericAPIView[Any]):
         return _validated(shape, {name: value for name, value in self.request.query_params.items() if value})
 
     def find(self, rows: QuerySet[M], pk: int) -> M:
-        """Another project's row is as absent as one that never was."""
+        """The project's row with this id. Another project's row gives 404, as a missing one does."""
         return get_object_or_404(rows, project=self.project, pk=pk)
 
     def page(self, rows: QuerySet[Any], shape: type[Serializer]) -> Response:

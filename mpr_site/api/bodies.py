@@ -55,7 +55,7 @@ def read_json(request: HttpRequest, limit: int, *, any_depth: bool = False) -> A
 
 
 def check_containers(body: bytes) -> None:
-    """Parsed, 20 MB of `{},` would take 500 MB, so this is counted in the text."""
+    """Refuse a body with too many objects and arrays before parsing it: 20 MB of `{},` would take 500 MB."""
     count = body.count(b"}") + body.count(b"]")
     if count > MAX_CONTAINERS:
         skeleton = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, NEITHER_QUOTE_NOR_CLOSER)

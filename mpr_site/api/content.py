@@ -77,7 +77,7 @@ class ConstraintSerializer(StrictSerializer):
 
 
 class StoredConstraintSerializer(ConstraintSerializer):
-    """Its examples are on the proposal that brought it."""
+    """A published rule's constraint. Its examples are on the proposal that brought it."""
 
     examples = None  # type: ignore[assignment]
 

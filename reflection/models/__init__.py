@@ -1,4 +1,4 @@
-"""The rows behind everything that proposes."""
+"""The models of reflections, policies, uploads, suggestions and the judge."""
 
 from reflection.models.judgements import Judgement, Sign
 from reflection.models.mining import Mining

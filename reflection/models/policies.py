@@ -57,7 +57,7 @@ class Passage(models.Model):
     rule = models.ForeignKey(Rule, models.SET_NULL, null=True, related_name="+", help_text="As of the import.")
 
     def catch_up(self) -> None:
-        """Take in, without saving, an approval or an expiry that has come since it was stored."""
+        """Update this instance, without saving, for an approval or an expiry that came after it was stored."""
         if self.proposal and self.proposal.state == Proposal.State.APPLIED:
             self.rule, self.approved, self.pending = self.proposal.rule, self.drafted, []
         if self.rule and self.rule.state != Rule.State.ACTIVE:

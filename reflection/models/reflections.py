@@ -114,6 +114,6 @@ class ModelCall(models.Model):
 
 
 class ComparedVersion(models.Model):
-    """Marks a version that has been held against the other active rules."""
+    """Marks a version that has been compared with the other active rules, for duplicates and contradictions."""
 
     version = models.OneToOneField(RuleVersion, models.CASCADE, primary_key=True, related_name="compared")

@@ -78,7 +78,7 @@ class Command(MprCommand):
 
     @contextmanager
     def _showing_progress(self, experiment: Experiment) -> Iterator[None]:
-        """From the job's row, since a worker may be the one that runs it."""
+        """Print progress from the job's row, since a worker may be the one that runs it."""
         ended = threading.Event()
 
         def watch() -> None:

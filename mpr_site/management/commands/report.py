@@ -60,7 +60,7 @@ class Command(MprCommand):
 
 
 def _require_ratings(comparison: Comparison, run: Run) -> None:
-    """A grader that dies must not give a green build."""
+    """Refuse to gate on unrated runs, so that a grader that died cannot give a green build."""
     passed = {task for task, outcomes in comparison.baseline.tasks.items() if outcomes.rate == 1}
     attempted = set(run.episodes.values_list("task", flat=True))
     if unrated := sorted((passed & attempted) - comparison.run.tasks.keys()):
