@@ -9,12 +9,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from evaluation.agents.scripted import ScriptedAgent
-from evaluation.connection import Connection
 from evaluation.effects.recounts import start_recount
 from evaluation.environments import Check
 from evaluation.environments.desk import SupportDesk, expected_calls
 from evaluation.environments.desk.policy import REFUND_ONCE, REFUND_WINDOW
-from evaluation.loop import Briefing, Slot, play
+from evaluation.experiments.agent_loop import Briefing, Slot, play
+from evaluation.experiments.connection import Connection
 from governance.access.actors import Actor, shell
 from governance.access.members import find_or_create_user, grant_role
 from governance.access.projects import change_settings, create_project, find_project

@@ -10,7 +10,7 @@ from memory.models.fields import JsonText
 class Experiment(Job):
     """One strategy in one environment. Its episodes are ordinary ones, and say how far it has come."""
 
-    handler = "evaluation.experiments.run_experiment"
+    handler = "evaluation.experiments.jobs.run_experiment"
     queue = "model"
     deadline_seconds = 3600
 
@@ -29,7 +29,7 @@ class Experiment(Job):
 class Measurement(Job):
     """The report on a large run or, without one, on the whole project. Only the newest is kept."""
 
-    handler = "evaluation.measurements.run_measurement"
+    handler = "evaluation.reports.measurements.run_measurement"
 
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="+")
     basis = JsonText(null=True, help_text="The counts that it was made from, which show when it is out of date.")

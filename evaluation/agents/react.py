@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from evaluation.environments import Action, Environment, Turn
-from evaluation.loop import RETRIEVE_POLICY, Briefing
+from evaluation.experiments.agent_loop import RETRIEVE_POLICY, Briefing
 from memory.models import Project
 from reflection import llm
 from reflection.models import ModelCall

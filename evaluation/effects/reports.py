@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from evaluation.effects.periods import Period, pruned_until, timelines
 from evaluation.effects.recounts import counted_revision
-from evaluation.metrics import wilson_interval
 from evaluation.models import Effect, Recount, StaleShard
+from evaluation.reports.metrics import wilson_interval
 from governance.confidence import NOMINATE_AFTER
 from governance.models import Flag, Proposal
 from memory.models import JobState, Mode, Project, Rule, RuleVersion

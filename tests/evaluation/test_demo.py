@@ -1,7 +1,7 @@
 from evaluation.demo import seed_demo
 from evaluation.effects.reports import ready_to_enforce, report_on_rule, still_broken
 from evaluation.environments.desk.policy import REFUND_WINDOW
-from evaluation.reports import compare
+from evaluation.reports.runs import compare
 from governance import audit
 from governance.access.members import find_or_create_user
 from governance.access.projects import create_project

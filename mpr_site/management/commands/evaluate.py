@@ -12,12 +12,12 @@ from typing import Any
 from django.db import connection
 
 from evaluation.environments.registry import BUILT_IN
-from evaluation.experiments import count_reflections, start_experiment, stop_experiment
+from evaluation.experiments.jobs import count_reflections, start_experiment, stop_experiment
+from evaluation.experiments.setups import Setup
+from evaluation.experiments.strategies import STRATEGIES
 from evaluation.models import Experiment
-from evaluation.reports import report_on
-from evaluation.setups import Setup
-from evaluation.strategies import STRATEGIES
-from evaluation.summaries import report_document, report_text
+from evaluation.reports.runs import report_on
+from evaluation.reports.summaries import report_document, report_text
 from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import JobState

@@ -8,9 +8,9 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 
-from evaluation.measurements import latest_report
 from evaluation.models import Experiment
-from evaluation.reports import Report, compare, curve_csv, report_on
+from evaluation.reports.measurements import latest_report
+from evaluation.reports.runs import Report, compare, curve_csv, report_on
 from governance.models import Role
 from memory.models import JobState, Outcome, Run
 from memory.natural_sort import natural_key, natural_order

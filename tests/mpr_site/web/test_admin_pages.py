@@ -6,9 +6,9 @@ from unittest.mock import ANY
 import pytest
 from django.utils import timezone
 
-from evaluation import measurements
 from evaluation.models import Measurement
-from evaluation.reports import report_on
+from evaluation.reports import measurements
+from evaluation.reports.runs import report_on
 from governance.access.projects import NUMERIC_SETTINGS, change_settings
 from governance.expiry import renew_rules
 from governance.models import Member

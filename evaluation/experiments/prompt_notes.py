@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from django.db.models import QuerySet
 
-from evaluation.loop import Slot
+from evaluation.experiments.agent_loop import Slot
 from memory.models import Episode, JobState, Outcome, Project, RuleVersion
 from memory.search.bm25 import Bm25
 from memory.text import excerpt

@@ -1,7 +1,7 @@
 import pytest
 
-from evaluation import sandbox
 from evaluation.environments.desk import SupportDesk
+from evaluation.experiments import sandbox
 from governance.access.actors import Actor
 from governance.access.projects import create_project
 from memory.errors import ForbiddenError

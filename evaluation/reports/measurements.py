@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from django.db.models import Max, Sum
 from django.utils import timezone
 
-from evaluation.metrics import CurvePoint, PassK, Tally
 from evaluation.models import Measurement
-from evaluation.reports import Group, Report, report_on
+from evaluation.reports.metrics import CurvePoint, PassK, Tally
+from evaluation.reports.runs import Group, Report, report_on
 from memory.database.locks import locked
 from memory.jobs import runner
 from memory.models import JobState, Project, Run

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from evaluation import notes, sandbox
-from evaluation.bench import Bench
-from evaluation.loop import Briefing, Slot
-from evaluation.setups import Setup
+from evaluation.experiments import prompt_notes, sandbox
+from evaluation.experiments.agent_loop import Briefing, Slot
+from evaluation.experiments.bench import Bench
+from evaluation.experiments.setups import Setup
 from memory.models import Outcome
 from reflection.models import Reflection
 
@@ -50,7 +50,7 @@ def train_expel(bench: Bench) -> None:
 
 def expel(bench: Bench) -> None:
     """The insights, and the nearest successes."""
-    experience = notes.Experience(bench.project, bench.training_episodes())
+    experience = prompt_notes.Experience(bench.project, bench.training_episodes())
     _test(bench, Briefing(notes=lambda slot, request: experience.for_request(request)))
 
 
@@ -115,7 +115,7 @@ def _approve(bench: Bench, reflection: Reflection) -> None:
 
 
 def _try_with_reflections(bench: Bench, slots: list[Slot], *, contrast: bool) -> None:
-    briefing = Briefing(notes=lambda slot, request: notes.last_reflections(bench.project, slot))
+    briefing = Briefing(notes=lambda slot, request: prompt_notes.last_reflections(bench.project, slot))
     for reflection in bench.attempt_and_reflect(slots, briefing, contrast=contrast):
         for proposal in reflection.proposals:
             sandbox.set_aside(actor=bench.actor, proposal=proposal)

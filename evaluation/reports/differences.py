@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from evaluation.metrics import Tally
+from evaluation.reports.metrics import Tally
 from memory.natural_sort import natural_key
 
 NOISE_LEVEL = 0.05

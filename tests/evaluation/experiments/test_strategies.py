@@ -9,13 +9,13 @@ from django.core.management import CommandError
 
 from evaluation.environments.desk import SupportDesk
 from evaluation.environments.desk.tickets import TICKETS
-from evaluation.strategies import STRATEGIES
+from evaluation.experiments.strategies import STRATEGIES
 from memory.models import Episode, Rule, RuleVersion
 from mpr_client import POLICY_INSTRUCTIONS
 from reflection.models import Reflection
+from tests.evaluation.environments.test_hotpotqa import AUTHORS
+from tests.evaluation.environments.test_humaneval import PROBLEM
 from tests.evaluation.helpers import call, endpoint, evaluate, is_actors, prompt_of, reply
-from tests.evaluation.test_hotpotqa import AUTHORS
-from tests.evaluation.test_humaneval import PROBLEM
 from tests.scripted_model import cut_off, status
 
 pytestmark = pytest.mark.django_db
@@ -154,7 +154,7 @@ def test_cot_gt_gets_the_context_of_its_own_task_and_no_other(script):
 
 def test_cot_gt_is_refused_where_tasks_have_no_such_context():
     with pytest.raises(CommandError, match="have no ground-truth context"):
-        evaluate("cot-gt", environment="tests.evaluation.test_loop:Corridor")
+        evaluate("cot-gt", environment="tests.evaluation.experiments.test_agent_loop:Corridor")
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

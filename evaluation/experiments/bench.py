@@ -10,11 +10,11 @@ from django.db.models import QuerySet
 
 from evaluation.agents.react import ReactAgent, erase_orphaned_calls
 from evaluation.agents.scripted import ScriptedAgent
-from evaluation.connection import Connection
 from evaluation.environments import Attempt, Environment, Grade, Task
-from evaluation.loop import Agent, Briefing, Slot, play
+from evaluation.experiments.agent_loop import Agent, Briefing, Slot, play
+from evaluation.experiments.connection import Connection
+from evaluation.experiments.setups import Setup
 from evaluation.models import Experiment
-from evaluation.setups import Setup
 from governance.access.actors import Actor
 from governance.models import Role
 from memory.episodes.storage import find_by_external_id

@@ -6,13 +6,13 @@ from itertools import chain, count
 from django.conf import settings
 from django.utils import timezone
 
-from evaluation import sandbox
-from evaluation.bench import Bench
 from evaluation.environments import Attempt, Environment
 from evaluation.environments.registry import load_environment
+from evaluation.experiments import sandbox
+from evaluation.experiments.bench import Bench
+from evaluation.experiments.setups import Setup
+from evaluation.experiments.strategies import STRATEGIES
 from evaluation.models import Experiment
-from evaluation.setups import Setup
-from evaluation.strategies import STRATEGIES
 from governance import audit
 from governance.access.actors import Actor
 from governance.access.projects import create_project, find_project

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaluation.metrics import MAX_K, Tally, Trial, learning_curve, pass_hat_k, tally, wilson_interval
+from evaluation.reports.metrics import MAX_K, Tally, Trial, learning_curve, pass_hat_k, tally, wilson_interval
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

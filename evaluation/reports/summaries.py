@@ -6,9 +6,9 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
-from evaluation.differences import Difference
-from evaluation.metrics import PassK
-from evaluation.reports import Comparison, Report, RuleChange
+from evaluation.reports.differences import Difference
+from evaluation.reports.metrics import PassK
+from evaluation.reports.runs import Comparison, Report, RuleChange
 
 MOVES = ("fixed", "broken", "better", "worse")
 LINES_SHOWN = 20

@@ -4,8 +4,8 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from evaluation.metrics import Tally
-from evaluation.reports import compare, report_on
+from evaluation.reports.metrics import Tally
+from evaluation.reports.runs import compare, report_on
 from governance.expiry import expire_rules
 from governance.review.drafts import Draft
 from governance.review.proposals import propose

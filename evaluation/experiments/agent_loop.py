@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import mpr_client
-from evaluation.connection import Connection
 from evaluation.environments import Action, Attempt, Environment, Grade, Task, Turn
+from evaluation.experiments.connection import Connection
 
 RULES_RETRIEVED = 3
 SAMPLES = 3

@@ -182,7 +182,7 @@ def test_an_experiment_whose_process_died_gives_way_to_a_different_one():
     [
         ("react", (), {}, "No model is set"),
         ("oracle", SCRIPTED, {"environment": f"{__name__}:NoOracle"}, "has no true policy"),
-        ("react", SCRIPTED, {"environment": "tests.evaluation.test_loop:Corridor"}, "has no script"),
+        ("react", SCRIPTED, {"environment": "tests.evaluation.experiments.test_agent_loop:Corridor"}, "has no script"),
         ("mpr", SCRIPTED, {"tasks": "refund-2"}, "has no training tasks"),
         ("mpr", (*SCRIPTED, "--phase", "test"), {}, "Run --phase train first"),
         ("reflexion", (*SCRIPTED, "--phase", "train"), {}, "has no training"),

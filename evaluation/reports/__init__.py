@@ -1,0 +1,1 @@
+"""How well a run did and how two runs differ: pass^k, learning curves and significance."""
