@@ -138,11 +138,6 @@ def from_bytes(vectors: Iterable[bytes | memoryview]) -> Vectors:
     return np.frombuffer(b"".join(vectors), dtype=np.float32).reshape(-1, DIMENSIONS)
 
 
-def why_unavailable() -> str:
-    """Why search ranks by words alone, or nothing if it has vectors too."""
-    return "MPR_EMBEDDINGS is off." if settings.MPR_EMBEDDINGS == "off" else heartbeat.problem_of(heartbeat.EMBEDDINGS)
-
-
 def embed_new_text() -> None:
     """Spend a few seconds on the rules, and then the episodes, that have no vector yet."""
     available = embed([]) is not None

@@ -8,6 +8,7 @@ from django.utils import timezone
 from governance.expiry import expire_rules, set_expiry
 from governance.review.drafts import Draft
 from governance.review.proposals import propose
+from memory.jobs import heartbeat
 from memory.models import EpisodeEmbedding, RuleEmbedding
 from memory.search import embeddings, retrieval
 from memory.search.bm25 import Bm25, terms
@@ -64,7 +65,7 @@ def test_a_changed_bm25_scores_as_a_new_one_and_leaves_the_old_as_it_was():
 def test_with_the_model_off_words_alone_rank_and_unrelated_rules_are_left_out(project, rules):
     assert found(project, "the customer is asking about refunds") == ["refund_order", "change_address"]
     assert found(project, "luggage") == []
-    assert embeddings.why_unavailable() == "MPR_EMBEDDINGS is off."
+    assert heartbeat.problem_of(heartbeat.EMBEDDINGS) == "MPR_EMBEDDINGS is off."
 
 
 def test_a_tool_filter_gives_all_that_tools_rules_and_no_other(project, rules):
@@ -172,7 +173,7 @@ def test_a_model_that_cannot_be_had_is_reported_once_and_words_serve(project, ru
         embeddings.embed_new_text()
 
     assert found(project, "refund") == ["refund_order"]
-    assert "could not be loaded" in embeddings.why_unavailable()
+    assert "could not be loaded" in heartbeat.problem_of(heartbeat.EMBEDDINGS)
     assert caplog.text.count("no route") == 1
 
 
