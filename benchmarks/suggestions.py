@@ -100,7 +100,7 @@ def _suggest(actor: Actor, lesson: Lesson) -> list[str]:
 
 def _test(actor: Actor, lesson: Lesson, requires: list[str]) -> None:
     for require in requires:
-        start_backtest(project=actor.project, tool=lesson["tool"], require=require)
+        start_backtest(actor=actor, tool=lesson["tool"], require=require)
     list(runner.finish_all(Backtest.objects.all()))
 
 

@@ -1,7 +1,7 @@
 """Replaying recorded episodes against a constraint, with the evaluator that agents run."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -10,12 +10,13 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from governance.access.actors import Actor
 from governance.constraints.compiler import compile_require
 from governance.constraints.conjunction import conjunction
 from governance.constraints.fields import fields_read
 from governance.constraints.recorded_calls import EpisodeRow, RecordedCalls
 from governance.constraints.tool_names import checked_tools
-from governance.models import Backtest, BacktestPart
+from governance.models import Backtest, BacktestPart, Role
 from governance.review.gate import blocks
 from memory import limits
 from memory.episodes.records import Call
@@ -47,7 +48,7 @@ class _Result:
 
 def start_backtest(
     *,
-    project: Project,
+    actor: Actor,
     tool: str,
     require: str,
     tools: Sequence[str] = (),
@@ -55,10 +56,20 @@ def start_backtest(
     on_violation: str = "block",
     run: Run | None = None,
 ) -> Backtest:
+    actor.require(Role.QA)
     tool = checked_text(tool, "tool", required=True, longest=limits.NAME_CHARACTERS)
     constraint = {"require": require, "program": compile_require(require), "on_unknown": on_unknown}
     optional = {"tools": checked_tools(tools, "tools"), "on_violation": on_violation}
-    return runner.enqueue(new_backtest(project, tool, constraint | optional, run))
+    return runner.enqueue(new_backtest(actor.project, tool, constraint | optional, run))
+
+
+def delete_draft_backtests(*, actor: Actor, ids: Collection[int]) -> list[int]:
+    """Delete these backtests, except any that is unfinished or that a proposal shows. Returns the deleted ids."""
+    actor.require(Role.QA)
+    drafts = Backtest.objects.filter(project=actor.project, pk__in=ids, proposals=None, candidates=None)
+    finished = list(drafts.exclude(state__in=runner.UNFINISHED).values_list("pk", flat=True))
+    Backtest.objects.filter(pk__in=finished).delete()
+    return finished
 
 
 def new_backtest(project: Project, tool: str, constraint: Mapping[str, Any], run: Run | None = None) -> Backtest:

@@ -18,6 +18,7 @@ from benchmarks.scale.corpus import ORIGINALS
 from benchmarks.scale.history import actor
 from benchmarks.scale.installation import PROJECT
 from evaluation.models import Measurement
+from governance.access.actors import shell
 from governance.access.tokens import issue_token
 from governance.backtests import start_backtest
 from governance.models import Decision, Proposal
@@ -44,7 +45,7 @@ def write_once() -> float:
 def backtest(constraint: dict[str, Any]) -> tuple[float, dict[str, int]]:
     project = actor("qa").project
     started = time.perf_counter()
-    result = runner.finish(start_backtest(project=project, tool=constraint["tool"], require=constraint["require"]))
+    result = runner.finish(start_backtest(actor=shell(project), tool=constraint["tool"], require=constraint["require"]))
     return time.perf_counter() - started, {name: getattr(result, name) for name in constraint["expect"]}
 
 
@@ -159,7 +160,7 @@ def queue_reflections(count: int) -> list[int]:
 
 
 def queue_backtest(constraint: dict[str, Any]) -> list[int]:
-    return [start_backtest(project=actor("qa").project, tool=constraint["tool"], require=constraint["require"]).pk]
+    return [start_backtest(actor=actor("qa"), tool=constraint["tool"], require=constraint["require"]).pk]
 
 
 def queue_upload(path: Path, run: str) -> list[int]:

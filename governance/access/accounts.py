@@ -76,13 +76,15 @@ def change_password(*, user: User, current: str | None, password: str) -> None:
         _record(user, user.username, "password.changed")
 
 
-def reset_refusal(actor: Actor, member: Member) -> RefusedError | None:
-    """Why this admin gets no reset link for this member, if they do not.
+def reset_refusal(*, actor: Actor, member: Member, single_sign_on: bool) -> RefusedError | None:
+    """Why this admin may not get a reset link for this member, or None if they may.
 
     Whoever holds a link can become that member. So only the site's owner gets one for an account that reaches beyond
-    this project.
+    this project, and nobody gets one that would bypass the provider of a member who uses `single_sign_on`.
     """
     user = member.user
+    if single_sign_on:
+        return RefusedError(f"{user.username} uses single sign-on, so their password is reset at the provider.")
     if user == actor.user:
         return RefusedError("Change your own password on your account page.")
     if user.is_superuser:
@@ -94,13 +96,13 @@ def reset_refusal(actor: Actor, member: Member) -> RefusedError | None:
     return None
 
 
-def issue_reset(*, actor: Actor, user: User) -> str:
+def issue_reset(*, actor: Actor, user: User, single_sign_on: bool) -> str:
     """A key with which a member chooses a new password. Its issue and its use are audited."""
     actor.require(Role.ADMIN)
     member = actor.project.members.filter(user=user).first()
     if member is None:
         raise ConflictError(f"{user.username} is not a member.")
-    if refusal := reset_refusal(actor, member):
+    if refusal := reset_refusal(actor=actor, member=member, single_sign_on=single_sign_on):
         raise refusal
     with transaction.atomic():
         _record(user, actor.name, "password.reset_issued")

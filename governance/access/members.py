@@ -79,6 +79,16 @@ def remove_member(*, actor: Actor, user: User) -> None:
         audit.record(actor, "member.removed", f"user {user.username}", before=member.role)
 
 
+def demotion_refusal(member: Member) -> RefusedError | None:
+    """Why this member can neither be removed nor get a lower role, or None if they can."""
+    user, admins = member.user, Member.objects.filter(project=member.project_id, role=Role.ADMIN)
+    if user.is_superuser:
+        return ConflictError(f"{user.username} owns the site, and so is an admin of every project.")
+    if member.role == Role.ADMIN and not admins.exclude(pk=member.pk).exists():
+        return ConflictError(f"{user.username} is the only admin. Make someone else an admin first.")
+    return None
+
+
 def invite(*, actor: Actor, role: str, note: str = "") -> str:
     """Open an invitation, and return its secret, which is not kept."""
     actor.require(Role.ADMIN)
@@ -126,10 +136,7 @@ def _checked_role(role: str) -> str:
 
 def _step_down(actor: Actor, member: Member) -> None:
     """Check that a member can lose their role, and cancel the invitations by which they could take it back."""
-    project, user = actor.project, member.user
-    if user.is_superuser:
-        raise ConflictError(f"{user.username} owns the site, and so is an admin of every project.")
-    if member.role == Role.ADMIN and not project.members.filter(role=Role.ADMIN).exclude(pk=member.pk).exists():
-        raise ConflictError(f"{user.username} is the only admin. Make someone else an admin first.")
-    for invitation in project.invitations.filter(inviter=user).order_by("pk"):
+    if refusal := demotion_refusal(member):
+        raise refusal
+    for invitation in actor.project.invitations.filter(inviter=member.user).order_by("pk"):
         cancel_invitation(actor=actor, invitation=invitation)

@@ -12,7 +12,7 @@ from governance.review.publication import write_bundle
 from governance.review.reviews import apply_approved
 from governance.signals import settings_changed
 from memory.database.locks import locked
-from memory.errors import ConflictError, RefusedError
+from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.models import Project, Tool, User
 from memory.text import checked_text
 
@@ -31,8 +31,14 @@ def find_project(name: str) -> Project | None:
     return Project.objects.filter(slug=slugify(name, allow_unicode=True)).first()
 
 
+def may_create_projects(user: User) -> bool:
+    return user.is_superuser
+
+
 def create_project(*, name: str, owner: User | None = None, synthetic: bool = False, sandbox: bool = False) -> Project:
-    """Create a project with an empty bundle. `owner` becomes its admin."""
+    """Create a project with an empty bundle. `owner` creates it and becomes its admin; None is the shell."""
+    if owner and not may_create_projects(owner):
+        raise ForbiddenError("Only the site's owner can create a project.")
     name = checked_text(name, "name", required=True, longest=100)
     slug = slugify(name, allow_unicode=True)[:100]
     if not slug:

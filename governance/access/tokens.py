@@ -22,6 +22,12 @@ def digest_of_secret(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+def visible_holders(actor: Actor) -> QuerySet[Member]:
+    """The members whose tokens the actor may see: all of them for an admin, and otherwise only the actor."""
+    members = actor.project.members.select_related("user").order_by("user__username")
+    return members if actor.has(Role.ADMIN) else members.filter(user=actor.user)
+
+
 def issue_token(*, actor: Actor, member: Member, role: str, name: str = "") -> str:
     """Return a new token's secret, which is not kept."""
     if role not in Role.values or lesser_role(role, member.role) != role:

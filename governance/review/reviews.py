@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from governance import audit
 from governance.access.actors import Actor
+from governance.access.reviewers import authorship_refusal, is_contributor, role_refusal
 from governance.constraints.tool_names import check_tool_name
 from governance.models import Flag, Proposal, Review, Role
 from governance.review import gate, publication
@@ -87,7 +88,7 @@ def review(
         details: dict[str, object] = {"action": str(action), "digest": digest, "comment": comment}
         if choice != AS_PROPOSED:
             details |= choice._asdict()
-        if _is_contributor(actor, proposal):
+        if is_contributor(actor, proposal):
             details["solo_mode"] = "on"
         audit.record(actor, "proposal.reviewed", proposal, after=details)
         proposal_reviewed.send(Review, review=recorded, actor=actor)
@@ -161,8 +162,8 @@ def checklist(actor: Actor, proposal: Proposal) -> list[Requirement]:
     closed = None if proposal.state == Proposal.State.OPEN else ConflictError(f"This proposal is {proposal.state}.")
     requirements = [
         Requirement("It is open, on the rule's current version", closed),
-        Requirement("You are a reviewer", _role_refusal(actor)),
-        Requirement("You may review its authors' work", _authorship_refusal(actor, proposal)),
+        Requirement("You are a reviewer", role_refusal(actor)),
+        Requirement("You may review its authors' work", authorship_refusal(actor, proposal)),
     ]
     if proposal.backtest:
         if refusal := _gate_refusal(proposal):
@@ -178,28 +179,9 @@ def needs_reason(proposal: Proposal) -> bool:
 
 
 def _refuse_if_barred(actor: Actor, proposal: Proposal, digest: str) -> None:
-    if refusal := _role_refusal(actor) or _authorship_refusal(actor, proposal):
+    if refusal := role_refusal(actor) or authorship_refusal(actor, proposal):
         raise refusal
     refresh_open(proposal, digest)
-
-
-def _role_refusal(actor: Actor) -> RefusedError | None:
-    if actor.user and actor.has(Role.REVIEWER):
-        return None
-    return ForbiddenError("Only a reviewer or an admin may review a proposal.")
-
-
-def _is_contributor(actor: Actor, proposal: Proposal) -> bool:
-    return actor.user is not None and proposal.contributors.filter(pk=actor.user.pk).exists()
-
-
-def _authorship_refusal(actor: Actor, proposal: Proposal) -> RefusedError | None:
-    if actor.project.solo_mode or not _is_contributor(actor, proposal):
-        return None
-    return ForbiddenError(
-        "You wrote or edited this proposal, or your feedback or upload opened it, so someone else must review it. "
-        "An admin who works alone can turn on solo mode."
-    )
 
 
 def _check_gate(chosen: Proposal) -> None:

@@ -58,7 +58,7 @@ class Backtests(ApiView):
         """Start to replay the recorded episodes against a condition."""
         body = self.body(NewBacktestSerializer)
         run = find_run(self.project, body.pop("run", None) or "")
-        backtest = start_backtest(project=self.project, run=run, **body)
+        backtest = start_backtest(actor=self.actor, run=run, **body)
         return Response(BacktestSerializer(backtest).data, 202, headers={"Location": f"{request.path}/{backtest.pk}"})
 
 

@@ -9,11 +9,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from governance.models import Role
+from governance.retries import retry_job
 from memory import limits
 from memory.episodes.records import EpisodeRecord, Rejected
 from memory.episodes.storage import find_run, identity_of
 from memory.errors import RefusedError, TooLargeError
-from memory.jobs import runner
 from memory.models import Episode, Fault, Feedback, JobState, Outcome, ToolCall
 from memory.readers import is_batch, read_batch, read_document
 from mpr_site.api.base import Anything, ApiView, Count, ReasonSerializer, RejectedSerializer, Serializer, Text
@@ -277,5 +277,5 @@ class RetryReflection(ApiView):
     def post(self, request: Request, id: int) -> Response:
         """Try a failed reflection again."""
         reflection = self.find(Reflection.objects.all(), id)
-        runner.retry(reflection)
+        retry_job(actor=self.actor, job=reflection)
         return Response(ReflectionSerializer(reflection).data, 202)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from governance.access.actors import Actor
+from governance.access.actors import Actor, on_behalf_of
 from governance.backtests import start_backtest
 from governance.constraints.compiler import compile_require
 from governance.models import Backtest, Role
@@ -130,8 +130,9 @@ def _backtest(mining: Mining, constraint: Mapping[str, str], tools: tuple[str, .
     except RefusedError:
         return None
     runner.report_progress(mining, mining.progress + 1)
+    miner = on_behalf_of(mining.project, None, "the miner")
     backtest = start_backtest(
-        project=mining.project, run=mining.run, tool=tool, tools=tools, require=require, on_unknown=on_unknown
+        actor=miner, run=mining.run, tool=tool, tools=tools, require=require, on_unknown=on_unknown
     )
     if (backtest := runner.finish(backtest)).state != JobState.DONE:
         raise RefusedError(f"A backtest failed: {backtest.error}")

@@ -27,6 +27,13 @@ def start_translation(*, actor: Actor, tool: str, words: str) -> Translation:
     return runner.enqueue(Translation(project=actor.project, tool=tool, words=words, awaited=True))
 
 
+def collect_translation(*, actor: Actor, translation: Translation) -> None:
+    """Delete a translation once it has finished, since its result is shown only once."""
+    actor.require(Role.QA)
+    if translation.is_finished:
+        Translation.objects.filter(project=actor.project, pk=translation.pk).delete()
+
+
 def run_translation(job: Translation) -> None:
     lesson = synthesis.Lesson(project=job.project, tool=job.tool, words=job.words)
     found = synthesis.synthesise(lesson, synthesis.ask_model(lesson))

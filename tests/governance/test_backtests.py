@@ -6,10 +6,11 @@ import pytest
 from governance import backtests
 from governance.access.actors import shell
 from governance.access.projects import create_project
-from governance.backtests import explain_blocks, start_backtest
+from governance.backtests import delete_draft_backtests, explain_blocks, start_backtest
 from governance.models import Backtest, BacktestPart
+from governance.retries import retry_job
 from memory.episodes.storage import ImportOptions
-from memory.errors import RefusedError
+from memory.errors import ForbiddenError, RefusedError
 from memory.formats.times import parse_time
 from memory.jobs import runner
 from memory.readers import read_path
@@ -18,7 +19,7 @@ from tests import sample
 
 
 def backtest(project, require="args.amount <= 100", tool="refund", **options):
-    return runner.finish(start_backtest(project=project, tool=tool, require=require, **options))
+    return runner.finish(start_backtest(actor=shell(project), tool=tool, require=require, **options))
 
 
 def counts(backtest):
@@ -171,3 +172,27 @@ def test_public_episodes_give_the_reference_counts(db, shared):
         for constraint in case["constraints"]:
             found = counts(backtest(project, constraint["require"], constraint["tool"]))
             assert found == constraint["expect"] | {"unrated_episodes_blocked": 0}, constraint["name"]
+
+
+def test_the_agent_role_neither_starts_nor_retries_nor_deletes_a_backtest(agent, qa):
+    started = start_backtest(actor=qa, tool="refund", require="true")
+    Backtest.objects.update(state="failed")
+
+    with pytest.raises(ForbiddenError, match="qa role"):
+        start_backtest(actor=agent, tool="refund", require="true")
+    with pytest.raises(ForbiddenError, match="qa role"):
+        retry_job(actor=agent, job=started)
+    with pytest.raises(ForbiddenError, match="qa role"):
+        delete_draft_backtests(actor=agent, ids=[started.pk])
+    assert Backtest.objects.get().state == "failed"
+
+
+def test_a_draft_is_deleted_only_if_it_is_finished_unused_and_of_the_actors_project(project, qa, outsider):
+    proposed = runner.finish(sample.proposal(qa, mode="shadow", constraint=sample.CONSTRAINT).backtest)
+    finished, foreign = backtest(project), backtest(outsider.project)
+    waiting = start_backtest(actor=qa, tool="refund", require="true")
+
+    deleted = delete_draft_backtests(actor=qa, ids=[each.pk for each in (proposed, finished, foreign, waiting)])
+
+    assert deleted == [finished.pk]
+    assert set(Backtest.objects.all()) == {proposed, foreign, waiting}

@@ -13,6 +13,7 @@ from django.test import Client
 from django.utils import timezone
 from rest_framework.test import APIClient
 
+from governance.access.actors import shell
 from governance.access.members import invite
 from governance.backtests import start_backtest
 from governance.enforcement.decisions import record_decisions
@@ -66,7 +67,7 @@ def ids(project, agent, qa, reviewer, admin):
         "proposals": sample.proposal(qa, title=f"More of {PRIVATE}"),
         "decisions": project.decisions.get(),
         "holds": sample.hold(agent, rule, {"note": PRIVATE}),
-        "backtests": start_backtest(project=project, tool=PRIVATE, require="true"),
+        "backtests": start_backtest(actor=shell(project), tool=PRIVATE, require="true"),
         "suggestions": start_mining(project=project, actor=qa),
         "policies": start_policy_import(actor=qa, name=PRIVATE, data=b"Never refund more than 100."),
         "uploads": start_upload(actor=qa, name=PRIVATE, chunks=[b"[]"], options=ImportOptions()),

@@ -14,6 +14,7 @@ from django.apps import apps
 from django.utils import timezone
 from mcp.types import CallToolResult, TextContent
 
+from governance.access.actors import shell
 from governance.backtests import start_backtest
 from governance.constraints.compiler import compile_require
 from governance.constraints.recorded_calls import RecordedCalls
@@ -261,7 +262,7 @@ def test_http_check_and_import_with_backtest_agree_with_the_sdk(mpr, project, cl
     for each in RULES:
         require, counts = each["constraint"]["require"], Counter(due[each["id"]])
         assert stored_verdicts(each["tool"], require) == due[each["id"]], require
-        backtest = start_backtest(project=project, tool=each["tool"], require=require, on_unknown="deny")
+        backtest = start_backtest(actor=shell(project), tool=each["tool"], require=require, on_unknown="deny")
         runner.finish(backtest)
         backtest.refresh_from_db()
         assert (backtest.violated, backtest.unknown) == (counts["violated"], counts["unknown"])

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from governance.access.actors import shell
 from governance.backtests import explain_blocks, has_passed_episodes, start_backtest
 from governance.models import Backtest
 from memory.errors import RefusedError
@@ -33,7 +34,7 @@ class Command(MprCommand):
         project = self.project()
         run = self.named_run(project)
         backtest = runner.finish(
-            start_backtest(project=project, tool=tool[0], tools=tool[1:], require=require, run=run)
+            start_backtest(actor=shell(project), tool=tool[0], tools=tool[1:], require=require, run=run)
         )
         if backtest.state == JobState.FAILED:
             raise RefusedError(f"The backtest failed. {backtest.error}")

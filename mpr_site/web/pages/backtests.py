@@ -10,13 +10,13 @@ from governance.constraints.examples import store_examples
 from governance.constraints.observed_fields import observe, unseen_values
 from governance.constraints.tool_names import split_tools
 from governance.models import Backtest, Role
+from governance.retries import retry_job
 from governance.review.gate import check_known_fields
 from memory.errors import RefusedError
-from memory.jobs import runner
 from memory.models import Outcome, RuleVersion, Run
 from mpr_site.templatetags.display import block_name
 from mpr_site.web.access import Request, page
-from mpr_site.web.draft_backtests import keep_trial
+from mpr_site.web.draft_backtests import keep_draft
 from mpr_site.web.filters import by_tool, run_options
 from mpr_site.web.inputs import asked, posted, posted_number, posted_row
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts, listed
@@ -43,7 +43,7 @@ def _start(request: Request, pk: int | None = None) -> HttpResponse:
     tools = split_tools(posted(request, "tools"))
     check_known_fields(request.project, (tool, *tools), compile_require(require))
     started = start_backtest(
-        project=request.project,
+        actor=request.actor,
         tool=tool,
         tools=tools,
         require=require,
@@ -88,7 +88,7 @@ def backtests(request: Request) -> HttpResponse:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    runner.retry(get_object_or_404(Backtest, project=request.project, pk=pk))
+    retry_job(actor=request.actor, job=get_object_or_404(Backtest, project=request.project, pk=pk))
     return done(request, "The backtest has started again.")
 
 
@@ -97,7 +97,7 @@ def backtest(request: Request, pk: int) -> HttpResponse:
     if request.htmx and asked(request, "in") == "editor":
         return _trial(request, pk)
     subject = get_object_or_404(Backtest, project=request.project, pk=pk)
-    keep_trial(request, subject)
+    keep_draft(request, subject)
     choices = Choices(request, [Filter("outcome", "Any outcome", Outcome.choices)], BLOCK_SORTS)
     blocks = [
         block

@@ -8,6 +8,7 @@ from django.db.models import Exists, F, OuterRef, Prefetch, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
+from governance.access.reviewers import authorship_refusal, is_reviewer
 from governance.models import Candidate, Evidence, Proposal, Review, Role
 from governance.review.bulk import MOST_AT_ONCE, BulkReview, review_in_bulk
 from governance.review.drift import drift
@@ -62,7 +63,6 @@ class Entry:
 
 
 def _decide(request: Request) -> HttpResponse:
-    request.actor.require(Role.REVIEWER)
     form = BulkForm(request.POST)
     values = cleaned(form)
     if values["action"] == Action.REJECT and not values["comment"]:
@@ -119,7 +119,7 @@ def bulk_review(request: Request) -> HttpResponse:
         files=undecided.exclude(file_name="").values_list("file_name", flat=True).distinct().order_by("file_name"),
         bulk_form=form,
         refused=list(refused.items()),
-        may_review=request.actor.has(Role.REVIEWER),
+        may_review=is_reviewer(request.actor),
         all_barred=all(each.is_barred for each in entries),
         running=",".join(f"#backtest-{each.pk}" for each in running),
     )
@@ -150,6 +150,6 @@ def _entry(request: Request, proposal: Proposal, *, is_ticked: bool) -> Entry:
         result=BacktestResult(proposal.backtest) if proposal.backtest else None,
         needs_reason=needs_reason(proposal),
         last_words=list({each.reviewer_name: each for each in proposal.reviews.all()}.values()),
-        is_barred=not request.project.solo_mode and request.user in proposal.contributors.all(),
+        is_barred=authorship_refusal(request.actor, proposal) is not None,
         is_ticked=is_ticked,
     )

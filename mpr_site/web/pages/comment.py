@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 from governance.models import Proposal, Role
 from governance.review.drafts import Draft
 from governance.review.evidence import successor_of
-from governance.review.proposals import edit_proposal
+from governance.review.proposals import edit_proposal, has_say
 from memory.models import SPEC_FIELDS, Feedback, RuleVersion
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
@@ -131,7 +131,7 @@ def _shown(request: Request, reflection: Reflection, *, is_own: bool) -> Lesson:
     if proposal.needs_wording or (is_posted and refused_input(request, "word")):
         data = refused_input(request, "word") if is_posted else None
         wording = WordingForm(data, initial=initial, auto_id=f"word-{reflection.pk}-%s")
-    if request.actor.has(Role.REVIEWER) or proposal.contributors.filter(pk=request.user.pk).exists():
+    if has_say(request.actor, proposal, Role.REVIEWER):
         data = refused_input(request, "mend") if is_posted else None
         draft = DraftForm(data, project=request.project, initial=initial, auto_id=f"mend-{reflection.pk}-%s")
     return Lesson(reflection, proposal, rules, diff, wording, draft)

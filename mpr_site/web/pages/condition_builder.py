@@ -12,7 +12,7 @@ from mpr_site.web.access import Request
 from mpr_site.web.inputs import cleaned, posted, whole
 from mpr_site.web.responses import show
 from reflection.models import Translation
-from reflection.suggestions.translation import start_translation
+from reflection.suggestions.translation import collect_translation, start_translation
 
 VALUES_OFFERED = 20
 
@@ -73,6 +73,5 @@ def translate(request: Request, **route: int) -> HttpResponse:
         )
     except RefusedError as error:
         return show(request, "editor/translation.html", error=error)
-    if job.is_finished:
-        Translation.objects.filter(pk=job.pk).delete()
+    collect_translation(actor=request.actor, translation=job)
     return show(request, "editor/translation.html", translation=job)

@@ -17,7 +17,7 @@ from memory.formats.json_values import parse_json
 from memory.models import Mode, Project
 from memory.text import storable
 from mpr_site.web.access import Request
-from mpr_site.web.draft_backtests import note_trial
+from mpr_site.web.draft_backtests import replace_drafts
 from mpr_site.web.inputs import posted, whole
 from mpr_site.web.pages.condition_builder import pickers, translate
 from mpr_site.web.responses import show
@@ -74,11 +74,11 @@ def _preview(request: Request, **route: int) -> HttpResponse:
         try:
             tested = {name: compiled[name] for name in ("tools", "require", "on_unknown")}
             on_violation = posted(request, "on_violation")
-            backtest = start_backtest(project=request.project, tool=tool, on_violation=on_violation, **tested)
+            backtest = start_backtest(actor=request.actor, tool=tool, on_violation=on_violation, **tested)
         except RefusedError as error:
             context["fault"] = error
         else:
-            note_trial(request, backtest)
+            replace_drafts(request, backtest)
             context |= {
                 "result": backtest_result(backtest),
                 "samples": sample_calls(request.project, backtest.scope, compiled),

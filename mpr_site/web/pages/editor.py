@@ -16,7 +16,7 @@ from governance.review.merge import CONSTRAINT_PARTS, PARTS, Parts, draft_of, me
 from governance.review.proposals import edit_proposal, propose
 from memory.models import SPEC_FIELDS, Mode, RuleContent, RuleVersion
 from mpr_site.web.access import Request, page
-from mpr_site.web.draft_backtests import discard_trials
+from mpr_site.web.draft_backtests import discard_drafts
 from mpr_site.web.inputs import asked, posted, posted_number, whole
 from mpr_site.web.pages.constraint_editor import LIVE_ACTIONS, editor_context, posted_constraint
 from mpr_site.web.pages.review import find_proposal
@@ -125,7 +125,7 @@ def _edit(request: Request, pk: int) -> HttpResponse:
         reason=posted(request, "reason"),
         digest=posted(request, "digest"),
     )
-    discard_trials(request)
+    discard_drafts(request)
     return done(request, "Your edit is saved.", address(request, "proposal", pk))
 
 
@@ -188,7 +188,7 @@ def _asked_constraint(request: Request) -> dict[str, Any] | None:
 
 
 def _opened(request: Request, proposal: Proposal) -> HttpResponse:
-    discard_trials(request)
+    discard_drafts(request)
     return done(request, "Your proposal awaits review.", address(request, "proposal", proposal.pk))
 
 

@@ -9,9 +9,15 @@ from django.urls import reverse
 from django.utils import timezone
 
 from governance.access import accounts
-from governance.access.members import INVITATION_GONE, cancel_invitation, invite, remove_member, set_role
+from governance.access.members import (
+    INVITATION_GONE,
+    cancel_invitation,
+    demotion_refusal,
+    invite,
+    remove_member,
+    set_role,
+)
 from governance.models import Member, Role
-from memory.errors import RefusedError
 from mpr_site.auth import identities
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import posted, posted_row
@@ -61,10 +67,7 @@ def _remove(request: Request) -> HttpResponse:
 
 def _reset(request: Request) -> HttpResponse:
     user = _member(request).user
-    # The link signs its holder in, and must be no way round the provider.
-    if identities.is_linked(user.username):
-        raise RefusedError(f"{user.username} uses single sign-on, so their password is reset at the provider.")
-    key = accounts.issue_reset(actor=request.actor, user=user)
+    key = accounts.issue_reset(actor=request.actor, user=user, single_sign_on=identities.is_linked(user.username))
     return _members(request, reset_link=site_address(request, reverse("reset", args=[key])), reset_for=user)
 
 
@@ -74,15 +77,15 @@ def members(request: Request) -> HttpResponse:
 
 
 def _members(request: Request, **shown_once: Any) -> HttpResponse:
-    members = request.project.members
-    rows = members.select_related("user").prefetch_related("user__memberships")
+    rows = request.project.members.select_related("user").prefetch_related("user__memberships")
     rows = rows.annotate(is_linked=Q(user__in=identities.linked_users()))
     filters = [Filter("role", "Any role", Role.choices)]
     listing = listed(request, rows, search=["user__username", "role"], filters=filters, sorts=SORTS)
-    only_admin = members.filter(role=Role.ADMIN).count() == 1
     for member in listing.rows:
-        member.stays = member.user.is_superuser or (only_admin and member.role == Role.ADMIN)
-        member.may_be_reset = not member.is_linked and accounts.reset_refusal(request.actor, member) is None
+        member.stays = demotion_refusal(member)
+        member.may_be_reset = not accounts.reset_refusal(
+            actor=request.actor, member=member, single_sign_on=member.is_linked
+        )
     return show(
         request,
         "projects/members.html",

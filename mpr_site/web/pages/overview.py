@@ -8,6 +8,7 @@ from django.shortcuts import redirect
 
 from evaluation.effects.reports import became_rarer, ready_to_enforce, still_broken
 from governance.access.accounts import recent_resets
+from governance.access.reviewers import awaiting_author, awaiting_review
 from governance.models import Role
 from governance.staleness import expiring_soon, stale_rules
 from memory.episodes.tallies import count_episodes, count_queued
@@ -16,7 +17,6 @@ from memory.models import JobState, Project
 from mpr_site.web import trends
 from mpr_site.web.access import Request, page
 from mpr_site.web.lists import count_in_state
-from mpr_site.web.pages.review_queue import awaiting_author, awaiting_review
 from mpr_site.web.responses import address, show
 from reflection import llm
 from reflection.models import Reflection

@@ -11,8 +11,8 @@ from django.shortcuts import get_object_or_404
 from django.utils.html import format_html_join
 
 from governance.models import Role
+from governance.retries import retry_job
 from memory.errors import RefusedError
-from memory.jobs import runner
 from memory.models import JobState
 from memory.text import excerpt
 from mpr_site.web.access import Request, page
@@ -57,7 +57,7 @@ def policies(request: Request) -> HttpResponse:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    runner.retry(get_object_or_404(PolicyDocument, project=request.project, pk=pk))
+    retry_job(actor=request.actor, job=get_object_or_404(PolicyDocument, project=request.project, pk=pk))
     return done(request, "The import has started again.")
 
 

@@ -6,9 +6,9 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from governance.access.actors import projects_of
-from governance.access.projects import NUMERIC_SETTINGS, SETTINGS, change_settings, create_project
+from governance.access.projects import NUMERIC_SETTINGS, SETTINGS, change_settings, create_project, may_create_projects
 from governance.models import Member, Role
-from memory.errors import ForbiddenError, RefusedError
+from memory.errors import RefusedError
 from memory.models import Tally
 from mpr_site.web.access import SIGNED_IN, Request, page
 from mpr_site.web.inputs import posted, posted_number
@@ -26,8 +26,6 @@ def home(request: Request) -> HttpResponse:
 
 
 def _create(request: Request) -> HttpResponse:
-    if not request.user.is_superuser:
-        raise ForbiddenError("Only the site's owner can create a project.")
     project = create_project(name=posted(request, "name"), owner=request.user, sandbox="sandbox" in request.POST)
     return done(request, f"{project.name} is ready.", reverse("overview", args=[project.slug]))
 
@@ -38,7 +36,7 @@ def projects(request: Request) -> HttpResponse:
     role = Member.objects.filter(project=OuterRef("pk"), user=request.user).values("role")
     rows = projects_of(request.user).annotate(episode_count=Subquery(tallies.values("total")), role=Subquery(role))
     listing = listed(request, rows, search=["name"], sorts={"name": ("By name", ["name"]), **BY_AGE})
-    return show(request, "projects/list.html", listing=listing)
+    return show(request, "projects/list.html", listing=listing, may_create=may_create_projects(request.user))
 
 
 def _change(request: Request) -> HttpResponse:

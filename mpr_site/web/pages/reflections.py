@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from governance.models import Role
+from governance.retries import retry_job
 from memory.episodes.transcripts import text_of
 from memory.jobs import runner
 from mpr_site.web.access import Request, page
@@ -61,7 +62,7 @@ def _reflection(request: Request, pk: int) -> Reflection:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    runner.retry(_reflection(request, pk))
+    retry_job(actor=request.actor, job=_reflection(request, pk))
     return done(request, "The reflection has started again.")
 
 

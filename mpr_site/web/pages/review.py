@@ -7,12 +7,13 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
+from governance.access.reviewers import awaiting_review, is_reviewer
 from governance.constraints.samples import try_examples
 from governance.models import Candidate, Proposal, Review, Role
 from governance.review import proposals, reviews
 from governance.review.candidates import with_candidate
 from governance.review.drafts import ON_UNKNOWN, ON_VIOLATION
-from governance.review.evidence import evidence_for, merge_proposals
+from governance.review.evidence import evidence_for
 from governance.review.gate import missing_arguments
 from governance.review.merge import PARTS, merge_parts, parts_of
 from memory.errors import RefusedError
@@ -22,10 +23,10 @@ from mpr_site.web.access import Request, page
 from mpr_site.web.evidence import exhibits_of, similar_episodes
 from mpr_site.web.inputs import asked, cleaned, posted, posted_number, posted_row, whole
 from mpr_site.web.lists import paged
-from mpr_site.web.pages.review_queue import awaiting_review
 from mpr_site.web.responses import counted, done, show
 from mpr_site.web.results import backtest_result, live_result
 from mpr_site.web.suggestions import WITH_CANDIDATE, approvals_for, suggestion_context, take_answer
+from reflection.lessons.duplicates import merge_duplicate
 from reflection.lessons.neighbours import neighbours_of
 from reflection.models import Reflection
 from reflection.suggestions.answers import relabel_episode
@@ -118,10 +119,7 @@ def _rerun(request: Request, pk: int) -> HttpResponse:
 
 def _merge(request: Request, pk: int) -> HttpResponse:
     duplicate = posted_row(request, request.project.proposals.all())
-    subject = find_proposal(request, pk)
-    if any(each.proposal == duplicate and each.comparison.is_conflict for each in neighbours_of(subject)):
-        raise RefusedError(f"Proposal {duplicate.pk} contradicts this one, so its evidence cannot speak for it.")
-    merge_proposals(actor=request.actor, duplicate=duplicate, into=subject)
+    merge_duplicate(actor=request.actor, duplicate=duplicate, into=find_proposal(request, pk))
     return done(request, f"Proposal {duplicate.pk} is merged, and its evidence now stands here.")
 
 
@@ -169,7 +167,7 @@ def _decision(
     has_say = proposals.has_say(actor, subject, Role.REVIEWER)
     return {
         "checklist": checklist,
-        "approvals": approvals_for(actor, subject, found, candidate) if undecided and actor.has(Role.REVIEWER) else [],
+        "approvals": approvals_for(actor, subject, found, candidate) if undecided and is_reviewer(actor) else [],
         # The check and its backtest stand only in the way of approval.
         "may_decide": all(not each.refusal or each.refusal.field in ("backtest", "constraint") for each in checklist),
         "may_edit": has_say and subject.state == State.OPEN and subject.kind != Proposal.Kind.EXPIRE,

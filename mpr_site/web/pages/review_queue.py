@@ -1,11 +1,11 @@
-"""The review queue, and which proposals wait for whom."""
+"""The review queue."""
 
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.http import HttpResponse
 
-from governance.access.actors import Actor
-from governance.models import Candidate, Evidence, Proposal, Review, Role
+from governance.access.reviewers import NEEDS_WORDING, awaiting_author, awaiting_review, changes_requested
+from governance.models import Candidate, Evidence, Proposal, Role
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import by_tool
 from mpr_site.web.lists import BY_AGE, Filter, listed
@@ -18,7 +18,6 @@ SORTS = {
     **BY_AGE,
 }
 WAITS = [("review", "For my review"), ("author", "Back with me"), ("wording", "In need of wording")]
-NEEDS_WORDING = Q(needs_wording=True, state=Proposal.State.OPEN)
 UNWORDED_SHOWN = 5
 
 
@@ -40,7 +39,7 @@ def proposals(request: Request) -> HttpResponse:
     rows = rows.annotate(
         evidence_count=Coalesce(Subquery(evidence.values("count")), 0),
         confidence=Coalesce(F("rule__confidence"), 0),
-        sent_back=_sent_back(),
+        sent_back=changes_requested(),
         linked=Exists(Proposal.objects.filter(related=OuterRef("pk"), state=Proposal.State.OPEN)),
         has_candidate=Exists(Candidate.objects.filter(proposal=OuterRef("pk"), rank=0)),
     )
@@ -59,30 +58,3 @@ def proposals(request: Request) -> HttpResponse:
         in_bulk=everything.filter(FROM_DOCUMENTS).count(),
         any_at_all=everything.exists(),
     )
-
-
-def awaiting_review(actor: Actor) -> Q:
-    """Open proposals that the actor may review, and has not reviewed in their present edition."""
-    if not actor.has(Role.REVIEWER):
-        return Q(pk=None)
-    waiting = Q(~Exists(_reviews_of_this_edition().filter(reviewer=actor.user)), state=Proposal.State.OPEN)
-    waiting &= ~NEEDS_WORDING
-    return waiting if actor.project.solo_mode else waiting & ~Q(contributors=actor.user)
-
-
-def awaiting_author(actor: Actor) -> Q:
-    """The actor's proposals that are outdated, need wording, or on which changes were requested."""
-    stuck = Q(state=Proposal.State.OUTDATED) | Q(_sent_back(), state=Proposal.State.OPEN) | NEEDS_WORDING
-    return Q(contributors=actor.user) & stuck
-
-
-def _sent_back() -> Exists:
-    """Whether some reviewer's last word is a request for changes."""
-    later = Review.objects.filter(proposal=OuterRef("proposal"), reviewer=OuterRef("reviewer"), pk__gt=OuterRef("pk"))
-    requests = _reviews_of_this_edition().filter(action=Review.Action.REQUEST_CHANGES)
-    return Exists(requests.exclude(Exists(later.exclude(action=Review.Action.COMMENT))))
-
-
-def _reviews_of_this_edition() -> QuerySet[Review]:
-    reviews = Review.objects.filter(proposal=OuterRef("pk"), digest=OuterRef("digest"))
-    return reviews.exclude(action=Review.Action.COMMENT)

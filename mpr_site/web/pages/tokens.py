@@ -3,8 +3,8 @@
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 
-from governance.access.tokens import issue_token, revoke_token
-from governance.models import Member, Role, Token
+from governance.access.tokens import issue_token, revoke_token, visible_holders
+from governance.models import Role, Token
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import asked, posted, posted_row
 from mpr_site.web.lists import Filter, listed
@@ -19,17 +19,12 @@ FILTERS = [
 ]
 
 
-def _holders(request: Request) -> QuerySet[Member]:
-    members = request.project.members.select_related("user").order_by("user__username")
-    return members if request.actor.has(Role.ADMIN) else members.filter(user=request.user)
-
-
 def _held(request: Request) -> QuerySet[Token]:
-    return Token.objects.filter(member__in=_holders(request)).select_related("member__user")
+    return Token.objects.filter(member__in=visible_holders(request.actor)).select_related("member__user")
 
 
 def _issue(request: Request) -> HttpResponse:
-    member = posted_row(request, _holders(request), "holder")
+    member = posted_row(request, visible_holders(request.actor), "holder")
     secret = issue_token(actor=request.actor, member=member, role=posted(request, "role"), name=posted(request, "name"))
     return _tokens(request, secret)
 
@@ -45,7 +40,7 @@ def tokens(request: Request) -> HttpResponse:
 
 
 def _tokens(request: Request, secret: str = "") -> HttpResponse:
-    holders = list(_holders(request))
+    holders = list(visible_holders(request.actor))
     own = next((member.pk for member in holders if member.user == request.user), None)
     return show(
         request,

@@ -7,10 +7,10 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
 from governance.models import Role
+from governance.retries import retry_job
 from memory.episodes.storage import ImportOptions
 from memory.errors import RefusedError
 from memory.formats.times import parse_time
-from memory.jobs import runner
 from memory.limits import MEGABYTE, NAME_CHARACTERS
 from memory.models import JobState
 from mpr_site.web.access import Request, page
@@ -56,7 +56,7 @@ def uploads(request: Request) -> HttpResponse:
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
-    runner.retry(get_object_or_404(Upload, project=request.project, pk=pk))
+    retry_job(actor=request.actor, job=get_object_or_404(Upload, project=request.project, pk=pk))
     return done(request, "The import has started again.")
 
 

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
@@ -6,12 +7,14 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from governance.access import members, sign_in
+from governance.access import accounts, members, reviewers, sign_in
 from governance.access.actors import actor_for, projects_of, shell
 from governance.access.projects import change_settings, create_project, find_or_create_project
-from governance.access.tokens import authenticate, issue_token, revoke_token
+from governance.access.tokens import authenticate, issue_token, revoke_token, visible_holders
 from governance.models import Token
+from governance.review.reviews import review
 from memory.errors import ConflictError, ForbiddenError, RefusedError
+from memory.models import Project
 from tests import sample
 
 
@@ -139,3 +142,43 @@ def test_upgrade_ends_the_invitations_of_former_admins_and_names_the_makers_of_t
     import_module(f"governance.migrations.{migration.stem}").name_inviters(apps, None)
 
     assert project.invitations.get().inviter == admin.user
+
+
+def test_only_the_sites_owner_creates_a_project(admin):
+    with pytest.raises(ForbiddenError, match="site's owner"):
+        create_project(name="Mine", owner=admin.user)
+    assert not Project.objects.filter(slug="mine").exists()
+
+    admin.user.is_superuser = True
+    assert create_project(name="Mine", owner=admin.user).members.get().user == admin.user
+
+
+def test_only_an_admin_gets_a_reset_link_and_none_that_bypasses_single_sign_on(qa, reviewer, admin):
+    with pytest.raises(ForbiddenError, match="admin role"):
+        accounts.issue_reset(actor=reviewer, user=qa.user, single_sign_on=False)
+    with pytest.raises(RefusedError, match="uses single sign-on"):
+        accounts.issue_reset(actor=admin, user=qa.user, single_sign_on=True)
+    assert not admin.project.audit_events.filter(action="password.reset_issued").exists()
+
+    key = accounts.issue_reset(actor=admin, user=qa.user, single_sign_on=False)
+    assert accounts.find_reset(key).user == qa.user
+
+
+def test_only_an_admin_sees_the_tokens_of_others(qa, reviewer, admin):
+    assert list(visible_holders(reviewer)) == [membership(reviewer)]
+    assert set(visible_holders(admin)) == {membership(each) for each in (qa, reviewer, admin)}
+
+
+@pytest.mark.parametrize(("solo_mode", "entitled"), [(False, ["admin"]), (True, ["reviewer", "admin"])])
+def test_a_proposal_awaits_exactly_those_who_may_review_it(solo_mode, entitled, project, qa, reviewer, admin):
+    change_settings(actor=admin, solo_mode=solo_mode, quorum=3)
+    proposal, everyone = sample.proposal(reviewer), [qa, reviewer, admin, shell(project)]
+
+    def awaited():
+        return [each.name for each in everyone if project.proposals.filter(reviewers.awaiting_review(each)).exists()]
+
+    assert awaited() == entitled
+    for actor in everyone:
+        with nullcontext() if actor.name in entitled else pytest.raises(ForbiddenError):
+            review(actor=actor, proposal=proposal, action="approve", digest=proposal.digest)
+    assert awaited() == []

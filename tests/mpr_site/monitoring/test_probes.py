@@ -8,6 +8,7 @@ from django.templatetags.static import static
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
+from governance.access.actors import shell
 from governance.backtests import start_backtest
 from governance.enforcement.decisions import record_decisions
 from governance.models import Backtest, Decision
@@ -81,7 +82,7 @@ def test_metrics_take_the_token_once_one_is_set(client, settings):
 
 def test_queue_depth_and_age_count_waiting_jobs_and_name_no_content(client, project, scrape):
     for _ in range(2):
-        start_backtest(project=project, tool="refund", require="true")
+        start_backtest(actor=shell(project), tool="refund", require="true")
     Backtest.objects.update(due_at=timezone.now() - timedelta(hours=1))
 
     assert (scrape("mpr_queue_depth", queue="default"), scrape("mpr_queue_depth", queue="model")) == (2, 0)

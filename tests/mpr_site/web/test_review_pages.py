@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from governance.access.actors import shell
 from governance.access.projects import change_settings
 from governance.backtests import start_backtest
 from governance.models import Backtest
@@ -29,7 +30,9 @@ def revision(author, rule, **spec):
 
 
 def backtest_page(visitor, project, require, tool="refund"):
-    return visitor.get(f"backtests/{runner.finish(start_backtest(project=project, tool=tool, require=require)).pk}")
+    return visitor.get(
+        f"backtests/{runner.finish(start_backtest(actor=shell(project), tool=tool, require=require)).pk}"
+    )
 
 
 def test_a_proposal_shows_the_feedback_word_for_word_with_its_steps(project, qa, reviewer, visit):

@@ -2,6 +2,7 @@ import pytest
 from django.utils import timezone
 
 from governance import audit, backtests
+from governance.access.actors import shell
 from governance.access.projects import change_settings
 from governance.constraints.examples import load_examples
 from governance.models import Backtest, Example
@@ -226,7 +227,7 @@ def test_a_model_that_fails_leaves_the_searchs_candidates(monkeypatch, settings,
 
 
 def test_what_someone_is_looking_at_goes_ahead_of_any_backlog(project, qa, proposal):
-    backlog = backtests.start_backtest(project=project, tool="refund", require="true")
+    backlog = backtests.start_backtest(actor=shell(project), tool="refund", require="true")
     start_suggestions(sample.proposal(qa, title="Another"))
     start_suggestions(proposal)
     hurry(proposal)
