@@ -6,7 +6,7 @@ from typing import Any
 
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
-from memory.formats.text import text_decoder
+from memory.formats.text import decode_text
 
 TOO_DEEP = f"The JSON is nested more than {limits.JSON_DEPTH} deep, which is the limit."
 TOO_MANY_DIGITS = f"A number has more than {sys.get_int_max_str_digits():,} digits, which is the limit."
@@ -18,7 +18,7 @@ def parse_json(data: bytes | str, *, any_depth: bool = False) -> Any:
     This is the standard library's parser because orjson rounds large integers and ijson replaces lone surrogates.
     With `any_depth`, it is for the caller to `check_depth` each part.
     """
-    text = data if isinstance(data, str) else text_decoder(data).decode(data, final=True)
+    text = data if isinstance(data, str) else decode_text(data)
     try:
         value = json.loads(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:

@@ -1,64 +1,40 @@
-"""Decodes the bytes of users' files and requests."""
+"""Decodes the bytes of users' files and requests. chardet names the encoding."""
 
 import codecs
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
-from memory.errors import RefusedError
+CHUNK_BYTES = 256 * 1024
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
+# Each further candidate is one more way to misread a short file.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"),
 )
+# chardet scores only this much, which a system prompt alone can fill, so long runs of ASCII are shortened for it.
+_SAMPLE_BYTES = 16 * 1024
+_LONG_ASCII_RUN = re.compile(rb"(?<![\t-~])([\t-~]{32})(?:[\t-~]{64})++")
+_SAMPLED_CHUNKS = 4
 
 
-def _read_stray_bytes(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 are a lone surrogate, or else Windows-1252."""
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    try:
-        text, end = codecs.lookup_error("surrogatepass")(error)
-    except UnicodeDecodeError:
-        stray = error.object[error.start : error.end]
-        return (stray.decode("cp1252", "replace") if error.encoding == "utf-8" else "\ufffd"), error.end
-    return str(text), end
+def decode_chunks(chunks: Iterable[bytes]) -> Iterator[str]:
+    """The text of a stream, in bounded memory. A byte that its encoding lacks becomes U+FFFD."""
+    chunks = iter(chunks)
+    for chunk in chunks:
+        # ASCII reads the same in every candidate but UTF-16 and UTF-32, so the choice waits for the first other byte.
+        if chunk.isascii() and b"\0" not in chunk[:4]:
+            yield chunk.decode("ascii")
+            continue
+        import chardet  # Slow to import, and ASCII does not need it.
 
-
-codecs.register_error("mpr-stray-bytes", _read_stray_bytes)
-
-
-def text_decoder(start: bytes) -> codecs.IncrementalDecoder:
-    """A decoder for the file that begins with these bytes."""
-    return codecs.getincrementaldecoder(_encoding_of(start))("mpr-stray-bytes")
-
-
-def _encoding_of(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as a zero in every other byte.
-    sample = start[:64]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) / 4 and min(even, odd) <= len(sample) / 16:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+        start = b"".join([chunk, *islice(chunks, _SAMPLED_CHUNKS - 1)])
+        sample = _LONG_ASCII_RUN.sub(rb"\1", start)
+        found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, prefer_superset=True)
+        yield from codecs.iterdecode(chain([start], chunks), found["encoding"] or "utf-8", "replace")
 
 
 def decode_text(data: bytes) -> str:
-    """A text file in UTF-8, UTF-16, UTF-32 or Windows-1252, with every line ending as a line feed."""
-    if _encoding_of(data) == "utf-8" and _is_other_legacy_encoding(data):
-        raise RefusedError("The text is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return text_decoder(data).decode(data, final=True).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _is_other_legacy_encoding(data: bytes) -> bool:
-    """Which other encoding it is cannot be told reliably, and a wrong guess would garble people's words."""
-    try:
-        data.decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes  # Slow to import, and seldom needed.
-
-        return not from_bytes(data, cp_isolation=["cp1252"]) and bool(from_bytes(data))
-    return False
+    """The text of a file, with every line ending as a line feed."""
+    chunks = (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+    return "".join(decode_chunks(chunks)).replace("\r\n", "\n").replace("\r", "\n")

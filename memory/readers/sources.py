@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 from memory.errors import RefusedError
-from memory.formats.text import text_decoder
+from memory.formats.text import CHUNK_BYTES, decode_chunks
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -24,7 +24,6 @@ else:
 
 FILE_KINDS = ".json, .jsonl, .ndjson, .traj or .eval"
 
-_CHUNK_BYTES = 256 * 1024
 _NAME = re.compile(r".*\.(json|jsonl|ndjson|traj|eval)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 # What Claude Code keeps beside its logs.
 _SIDE_FILE = re.compile(
@@ -42,7 +41,7 @@ def files_in(folder: Path) -> list[Path]:
 def sources_in(stream: IO[bytes]) -> Iterator[tuple[str, "Source"]]:
     """A file itself, with no name, or each trace file in a zip archive. An Inspect .eval log is one of those."""
     try:
-        buffered = io.BufferedReader(_Filled(stream), _CHUNK_BYTES)
+        buffered = io.BufferedReader(_Filled(stream), CHUNK_BYTES)
         if not buffered.peek(4).startswith(b"PK\x03\x04"):
             yield "", Source(buffered)
             return
@@ -81,22 +80,23 @@ class Source:
         self.starts_as_json = False
 
     def chunks(self) -> Iterator[str]:
+        chunks = decode_chunks(self._unpacked())
+        start = next(chunks, "")
+        self.starts_as_json = bool(re.match(r"\s*[{\[]", start))
+        yield start
+        yield from chunks
+
+    def _unpacked(self) -> Iterator[bytes]:
         packing = "zip"
         try:
-            buffered = io.BufferedReader(_Filled(self._stream), _CHUNK_BYTES)
+            buffered = io.BufferedReader(_Filled(self._stream), CHUNK_BYTES)
             stream: io.BufferedIOBase = buffered
             if buffered.peek(4).startswith(b"\x1f\x8b"):
                 stream, packing = gzip.GzipFile(fileobj=buffered), "gzip"
             elif buffered.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
                 stream, packing = zstd.ZstdFile(buffered), "zstd"
-            data = stream.read(64)
-            decoder = text_decoder(data)
-            start = decoder.decode(data)
-            self.starts_as_json = start.lstrip().startswith(("{", "["))
-            yield start
-            while data := stream.read1(_CHUNK_BYTES):
-                yield decoder.decode(data)
-            yield decoder.decode(b"", final=True)
+            while data := stream.read1(CHUNK_BYTES):
+                yield data
         except _DAMAGE:
             self.fault = f"The {packing} data is damaged or cut short."
         except OSError as error:

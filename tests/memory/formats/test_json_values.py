@@ -9,7 +9,6 @@ from memory.formats.json_values import parse_json
 def test_json_keeps_nul_lone_surrogates_nan_and_large_integers():
     text = '["\\u0000", "\\ud800", NaN, 123456789012345678901234567890]'
     assert json.dumps(parse_json(text.encode())) == text
-    assert parse_json('"\ud800"'.encode(errors="surrogatepass")) == "\ud800"
 
 
 def test_broken_json_is_refused_with_its_line_and_column():
