@@ -1,1 +1,1 @@
-"""How MPR behaves at 10,000 and 100,000 episodes. docs/scale.md has the method and the figures."""
+"""How MPR behaves at 10,000 and 100,000 episodes. docs/benchmarks.md has the method and the figures."""
