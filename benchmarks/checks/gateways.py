@@ -20,8 +20,7 @@ import mcp
 
 from benchmarks.checks.scenario import CALLS, RULES, TOOL, history
 from benchmarks.checks.sdk import bundle, medians, show, sink
-from mpr_client import Client
-from mpr_client._gateways.session import handle
+from mpr_client._gateways.hook_session import handle
 
 ROOT = Path(__file__).parent.parent.parent
 ECHO = [sys.executable, "-m", "benchmarks.checks.echo"]
@@ -92,10 +91,13 @@ def event(name: str, session: str, tool: str, args: object, result: object = Non
     return {"hook_event_name": name, "session_id": session} | call
 
 
+def send(event: dict[str, Any]) -> None:
+    handle(event, os.environ["MPR_URL"], os.environ["MPR_TOKEN"])
+
+
 def time_hook(name: str, session: str, case: str, *, refreshes: bool = False) -> float:
     """A new process, as the host starts one. Untimed, the rules are first fetched, or made due."""
-    client = Client._from_cache(os.environ["MPR_URL"], os.environ["MPR_TOKEN"])
-    handle({"hook_event_name": "SessionStart", "session_id": session}, client)
+    send({"hook_event_name": "SessionStart", "session_id": session})
     args, broken = CALLS[case]
     stdin = json.dumps(event(name, f"new {next(call_ids)}" if refreshes else session, TOOL, args)).encode()
     start = time.perf_counter()
@@ -106,12 +108,11 @@ def time_hook(name: str, session: str, case: str, *, refreshes: bool = False) ->
 
 
 def compare_hooks(baseline: Path) -> None:
-    client = Client._from_cache(os.environ["MPR_URL"], os.environ["MPR_TOKEN"])
     measures = {"importing the baseline's SDK": partial(wall_time, partial(python, baseline, "import mpr_client"))}
     for length in (10, 1000):
         session = f"{length:,} earlier calls"
         for call in history(length):
-            handle(event("PostToolUse", session, call["tool"], call["args"], call["result"]), client)
+            send(event("PostToolUse", session, call["tool"], call["args"], call["result"]))
         measures |= {
             f"allowed, {session}": partial(time_hook, "PreToolUse", session, "allowed"),
             f"denied, {session}": partial(time_hook, "PreToolUse", session, "not delivered"),

@@ -9,6 +9,7 @@ from typing import Any
 import mpr_client
 from evaluation.environments import Action, Attempt, Environment, Grade, Task, Turn
 from evaluation.experiments.connection import Connection
+from mpr_client._client import InternalClient
 
 RULES_RETRIEVED = 3
 SAMPLES = 3
@@ -74,7 +75,7 @@ def play(
     """Run one episode, and leave it with the connection to commit. A halted episode fails, whatever its final state."""
     task = slot.task
     attempt = environment.start(task)
-    with mpr_client.Client._in_process(connection) as client:
+    with InternalClient.in_process(connection) as client:
         episode = client.episode(
             task.name,
             run=slot.run,

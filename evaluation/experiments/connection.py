@@ -16,7 +16,7 @@ from memory.models import Episode
 from memory.readers import read_document
 from memory.search.retrieval import note_use, search_rules
 from mpr_client._engine import Hold
-from mpr_client._transport import TransportError
+from mpr_client._server.transport import TransportError
 
 
 class Connection:

@@ -14,7 +14,7 @@ from typing import Any
 from memory.episodes.records import Message
 from memory.text import digest_of
 from mpr_client._engine import MISSING_HISTORY, UNPARSED, abridged, is_held, is_summary, read_arguments
-from mpr_client._recorder import RecordedCall, Recording
+from mpr_client._recording.transcript import RecordedCall, Recording
 
 Event = dict[str, Any]
 

@@ -12,7 +12,7 @@ from governance.enforcement.event_log import EventLog, locked_log
 from governance.enforcement.holds import HeldCall, settle
 from memory.errors import ConflictError, RefusedError
 from mpr_client._engine import Facts, Ruleset, read_arguments
-from mpr_client._json import as_text
+from mpr_client._recording.tool_results import as_text
 
 _seen_keys = lru_cache(maxsize=32)(Ruleset.seen_keys)
 

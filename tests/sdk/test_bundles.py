@@ -70,7 +70,7 @@ def test_server_that_hangs_does_not_hold_up_the_start(fake, connect, monkeypatch
     connect().close()
     released = threading.Event()
     fake.faults["bundle"] = lambda body: released.wait(10) and None
-    monkeypatch.setattr("mpr_client._http.READ_TIMEOUT", 0.05)
+    monkeypatch.setattr("mpr_client._server.http.READ_TIMEOUT", 0.05)
 
     restarted = connect()
     released.set()

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from mpr_client import Client
-from mpr_client._gateways import common, session
+from mpr_client._gateways import hook_session, limits
 from mpr_client._gateways.hook import main
 from reflection.ingest.erasure import erase_episode
 from tests import sample
@@ -182,7 +181,7 @@ def test_repeated_denial_is_recorded_once_unless_the_id_is_used_afresh(hook, fak
 def test_hook_that_is_configured_twice_asks_once(hook, fake, state):
     def check(_):
         event = json.loads(hook_event("PreToolUse", tool_name="refund", tool_input=LARGE, tool_use_id="t1"))
-        return session.handle(event, Client._from_cache(fake.url, TOKEN))
+        return hook_session.handle(event, fake.url, TOKEN)
 
     fake.publish(bundle(*ASKING_RULES))
     hook.send("SessionStart", source="startup")
@@ -255,7 +254,7 @@ def test_next_session_uploads_one_that_was_killed_and_deletes_old_ones(hook, fak
     [journal] = tmp_path.rglob("*.sqlite3")
     assert journal.parent.stat().st_mode & 0o077 == 0
     states = []
-    for idle in (0, session.IDLE_SECONDS, session.KEPT_SECONDS):
+    for idle in (0, hook_session.IDLE_SECONDS, hook_session.KEPT_SECONDS):
         os.utime(journal, (0, time.time() - idle - 1))
         hook.send("SessionStart", source="startup", session_id="next")
         states.append((len(fake.episodes), len(fake.decisions), journal.exists()))
@@ -264,7 +263,7 @@ def test_next_session_uploads_one_that_was_killed_and_deletes_old_ones(hook, fak
 
 
 def test_long_prompts_and_arguments_are_cut_to_fit(hook, fake, monkeypatch):
-    monkeypatch.setattr(common, "EPISODE_BYTES", 5000)
+    monkeypatch.setattr(limits, "EPISODE_BYTES", 5000)
     hook.send("UserPromptSubmit", prompt="p" * 9000)
     hook.done("Edit", {"path": "a.txt", "edits": [{"new": "x" * 9000}]}, "t1")
     hook.done("Edit", "y" * 9000, "t2")
@@ -273,7 +272,7 @@ def test_long_prompts_and_arguments_are_cut_to_fit(hook, fake, monkeypatch):
     [request], [episode] = fake.sent_to("episodes"), fake.episodes
     assert len(request["body"]) <= 5000
     args = json.loads(episode["messages"][1]["tool_calls"][0]["function"]["arguments"])
-    assert (args["path"], args["edits"][0]["new"].lstrip("x")) == ("a.txt", common.CUT)
+    assert (args["path"], args["edits"][0]["new"].lstrip("x")) == ("a.txt", limits.CUT)
 
 
 def test_dropped_episode_fails_the_hook_so_that_the_host_shows_it(hook, fake):
@@ -289,7 +288,7 @@ def test_rules_are_fetched_again_only_when_they_are_due(hook, fake, monkeypatch)
     assert not hook.denial("Read", {}, "t1")
     fake.publish(bundle(rule(1, "Read", "No reading.", "false"), revision=2))
     assert not hook.denial("Read", {}, "t2")
-    monkeypatch.setattr(session, "REFRESH_SECONDS", 0)
+    monkeypatch.setattr(hook_session, "REFRESH_SECONDS", 0)
 
     assert "No reading." in hook.denial("Read", {}, "t3")
 
@@ -341,9 +340,9 @@ def test_fault_of_ours_blocks_a_call_and_nothing_else(hook, monkeypatch, tmp_pat
     elif fault == "not a database":
         next(tmp_path.rglob("*.sqlite3")).write_text("Spoilt." * 100)
     else:
-        monkeypatch.setattr(session, "Session", lambda *_: 1 / 0)
+        monkeypatch.setattr(hook_session, "Session", lambda *_: 1 / 0)
 
-    for name in session.ACTIONS:
+    for name in hook_session.ACTIONS:
         outcome = hook.run(hook_event(name, tool_name="Read", tool_input={}, prompt="Hello").encode())
         assert outcome.status == (2 if name == "PreToolUse" else 1)
         assert fault in outcome.error

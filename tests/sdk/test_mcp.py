@@ -6,8 +6,8 @@ import mcp
 import pytest
 
 from mpr_client import Client
-from mpr_client._mcp import main
-from mpr_client._mcp_server import build_server
+from mpr_client._gateways.mcp_server import main
+from mpr_client._gateways.mcp_tools import build_server
 from tests.sdk.fake_server import TOKEN
 from tests.sdk.processes import agent_environment, call_mcp
 from tests.sdk.shop import ASKING_RULES, LIMIT, RULES, bundle, rule
@@ -36,7 +36,7 @@ def check_action(tmp_path):
     (tmp_path / "bundle.json").write_text(json.dumps(bundle(*RULES, rule(5, "upgrade", "Not now.", facts))))
 
     async def call(arguments):
-        async with mcp.Client(build_server(Client.from_file(tmp_path / "bundle.json"))) as client:
+        async with mcp.Client(build_server(Client.from_file(tmp_path / "bundle.json")._backend)) as client:
             return await client.call_tool("check_action", arguments)
 
     return lambda **arguments: asyncio.run(call(arguments))
@@ -60,7 +60,7 @@ def test_check_action_opens_a_hold_with_the_history_that_it_is_given(fake, conne
     call = {"tool": "refund", "args": {"order_id": "A1", "amount": 900}, "history": [{"tool": "get_order"}]}
 
     async def check():
-        async with mcp.Client(build_server(connect())) as client:
+        async with mcp.Client(build_server(connect()._backend)) as client:
             return (await client.call_tool("check_action", call)).structured_content
 
     assert asyncio.run(check())["hold"] == fake.hold

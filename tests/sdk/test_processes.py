@@ -40,7 +40,8 @@ def test_forked_child_uploads_its_own_work_and_none_of_the_parents(fake, env):
 
         holding, release = threading.Event(), threading.Event()
         def hold_every_lock():
-            with episode._checker.lock, mpr._cache._lock, mpr._outbox._sending, mpr._outbox._packing:
+            cache, outbox = mpr._backend.cache, mpr._backend.outbox
+            with episode._checker.lock, cache._lock, outbox._sending, outbox._packing:
                 holding.set()
                 release.wait()
         threading.Thread(target=hold_every_lock).start()

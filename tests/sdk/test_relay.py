@@ -11,8 +11,8 @@ import pytest
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from mpr_client._gateways import common, proxy, transports
-from mpr_client._gateways.relay import Relay
+from mpr_client._gateways import limits, proxy, proxy_transports
+from mpr_client._gateways.proxy_relay import Relay
 from tests.sdk.shop import ASKING_RULES, LIMIT, ONCE, RULES, backtested, bundle, calls_of
 
 SMALL = {"order_id": "A1", "amount": 20}
@@ -133,7 +133,7 @@ def test_call_over_http_fails_only_if_it_never_left_or_the_server_says_so(ends, 
         return answer
 
     async def run():
-        async with transports.http_upstream("http://127.0.0.1/mcp", {}) as (replies, requests), ends.relaying():
+        async with proxy_transports.http_upstream("http://127.0.0.1/mcp", {}) as (replies, requests), ends.relaying():
             await ends.relay.from_host(message(**call(1, "refund", SMALL)))
             await requests.send(message(**ends.at_server[0]))
             await ends.relay.from_upstream(await replies.receive())
@@ -242,14 +242,14 @@ def test_policy_tool_is_listed_once_and_leaves_the_server_its_own_name(ends, fak
 
 
 def test_episode_over_the_limit_loses_only_the_ends_of_its_longest_results(mpr, uploaded, monkeypatch):
-    monkeypatch.setattr(common, "EPISODE_BYTES", 5000)
+    monkeypatch.setattr(limits, "EPISODE_BYTES", 5000)
     with mpr.episode() as episode:
         episode.record("read", {}, "я" * 9000)
         episode.record("read", {}, "Short.")
-        common.fit_to_upload(episode._checker.recording)
+        limits.fit_to_upload(episode._checker.recording)
 
     long, short = (step["content"] for step in uploaded()["messages"] if step["role"] == "tool")
-    assert (long, short) == ("я" * 1125 + common.CUT, "Short.")
+    assert (long, short) == ("я" * 1125 + limits.CUT, "Short.")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 from mcp.types import TextContent
 
-from mpr_client import Client, ToolCall
+from mpr_client import ToolCall
+from mpr_client._client import InternalClient
 from tests.sdk.fake_server import problem
 from tests.sdk.shop import RULES, bundle, wait_until
 
@@ -148,7 +149,7 @@ def test_upload_that_the_server_refuses_is_counted_and_logged(fake, mpr, caplog,
 
 
 def test_oversized_episode_is_counted_and_costs_no_other(fake, mpr, monkeypatch, caplog):
-    monkeypatch.setattr("mpr_client._outbox.EPISODE_BYTES", 1_000_000)
+    monkeypatch.setattr("mpr_client._uploads.outbox.EPISODE_BYTES", 1_000_000)
     for text in ("small", "x" * 1_100_000, "small"):
         one_denial(mpr, text)
     mpr.flush()
@@ -158,7 +159,7 @@ def test_oversized_episode_is_counted_and_costs_no_other(fake, mpr, monkeypatch,
 
 
 def test_full_spool_counts_what_it_cannot_take(fake, mpr, monkeypatch, caplog):
-    monkeypatch.setattr("mpr_client._spool.SPOOL_BYTES", 5000)
+    monkeypatch.setattr("mpr_client._uploads.spool.SPOOL_BYTES", 5000)
     fake.faults["episodes"] = fake.faults["decisions"] = problem(503)
     one_denial(mpr)
     mpr.flush()
@@ -168,7 +169,7 @@ def test_full_spool_counts_what_it_cannot_take(fake, mpr, monkeypatch, caplog):
 
 
 def test_server_that_hangs_blocks_no_check_and_close_accounts_for_every_decision(fake, mpr, monkeypatch):
-    monkeypatch.setattr("mpr_client._outbox.WAITING_DECISIONS", 40)
+    monkeypatch.setattr("mpr_client._uploads.outbox.WAITING_DECISIONS", 40)
     arrived, released = threading.Event(), threading.Event()
     fake.faults["decisions"] = lambda body: arrived.set() or (released.wait(10) and problem(503))
     episode = mpr.episode()
@@ -187,8 +188,8 @@ def test_server_that_hangs_blocks_no_check_and_close_accounts_for_every_decision
 
 
 def test_backlog_behind_a_slow_server_goes_by_way_of_the_spool(fake, mpr, monkeypatch):
-    monkeypatch.setattr("mpr_client._outbox.WAITING_DECISIONS", 400)
-    monkeypatch.setattr("mpr_client._batches.BATCH_DECISIONS", 50)
+    monkeypatch.setattr("mpr_client._uploads.outbox.WAITING_DECISIONS", 400)
+    monkeypatch.setattr("mpr_client._uploads.batches.BATCH_DECISIONS", 50)
     spooled = []
     fake.faults["decisions"] = lambda body: spooled.append(mpr.status.spooled)
     episode = mpr.episode()
@@ -215,7 +216,7 @@ def test_client_in_process_uses_its_transport_and_no_thread():
         post_decisions = post_episodes
 
     transport = Direct()
-    client = Client._in_process(transport)
+    client = InternalClient.in_process(transport)
     one_denial(client)
 
     assert not transport.bodies

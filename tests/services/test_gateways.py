@@ -14,7 +14,7 @@ import mcp
 import pytest
 from mcp.types import ElicitResult
 
-from mpr_client._rules import SPEC_FIELDS
+from mpr_client._rules.advice import SPEC_FIELDS
 from tests.sdk.processes import MPR_HOOK, MPR_PROXY, agent_environment, hook_event
 from tests.site_process import Site, free_port, wait_for
 

@@ -4,18 +4,16 @@ import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from mpr_client import _snapshots
-from mpr_client._checker import Checker, ToolCall
+from mpr_client._checks import snapshots
+from mpr_client._checks.checker import Checker, ToolCall
 from mpr_client._engine import Decision, block_text, read_arguments, to_json_value
-
-if TYPE_CHECKING:
-    from mpr_client._client import Client
 
 Action = TypeVar("Action")
 
-_current: ContextVar[tuple["Episode", ...]] = ContextVar("mpr_episodes", default=())
+_current: ContextVar[tuple[tuple["Episode", Checker], ...]] = ContextVar("mpr_episodes", default=())
+"""The active episodes, innermost last. It holds each Episode too, since one that is collected ends."""
 
 
 class BlockedError(Exception):
@@ -32,12 +30,12 @@ class BlockedError(Exception):
 class Episode:
     """Made by `Client.episode`. Threads and tasks may share one, and only retrieval and holds wait for the server."""
 
-    def __init__(self, client: "Client", checker: Checker) -> None:
+    def __init__(self, checker: Checker) -> None:
         self.external_id: str = checker.recording.fields["external_id"]
-        self._client = client
         self._checker = checker
         self._process = os.getpid()
         self._saved: str | None = None
+        checker.backend.on_close.add(self._abandon)
 
     def system_said(self, text: str) -> None:
         self._say("system", text)
@@ -144,7 +142,7 @@ class Episode:
             checker.require_open()
             checker.finished = True
             checker.recording.fields.update(ending)
-        self._client._submit(checker.recording)
+        checker.backend.submit(checker.recording)
 
     def save(self) -> str:
         """The episode so far as JSON text, from which `Client.restore` goes on with it.
@@ -153,24 +151,24 @@ class Episode:
         """
         with self._checker.lock:
             self._checker.require_open()
-            self._saved = _snapshots.save(self._checker)
+            self._saved = snapshots.save(self._checker)
             return self._saved
 
     @contextmanager
     def active(self) -> Iterator[Self]:
         """Make this the episode that `guard` and the adapters use, without finishing it afterwards."""
-        token = _current.set((*_current.get(), self))
+        token = _current.set((*_current.get(), (self, self._checker)))
         try:
             yield self
         finally:
             _current.reset(token)
 
     def __enter__(self) -> Self:
-        _current.set((*_current.get(), self))
+        _current.set((*_current.get(), (self, self._checker)))
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
-        _current.set(tuple(episode for episode in _current.get() if episode is not self))
+        _current.set(tuple(active for active in _current.get() if active[0] is not self))
         self._end(error_type.__name__ if error_type else None)
 
     async def __aenter__(self) -> Self:
@@ -192,7 +190,7 @@ class Episode:
         with checker.lock:
             if checker.finished:
                 return
-            if self._saved and self._saved == _snapshots.save(checker):
+            if self._saved and self._saved == snapshots.save(checker):
                 checker.finished = True
                 return
             if interruption:
@@ -224,7 +222,7 @@ def is_episode_active() -> bool:
 def current_checker() -> Checker:
     """Without an episode there is no history, and a check without one would let an only-once call through."""
     if episodes := _current.get():
-        return episodes[-1]._checker
+        return episodes[-1][1]
     raise RuntimeError(
         "No episode is active, so the call cannot be checked. "
         "Run it inside `with client.episode():`, or on another thread inside `with episode.active():`."

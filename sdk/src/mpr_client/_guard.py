@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast, overload
 
-from mpr_client._checker import Checker
+from mpr_client._checks.checker import Checker
 from mpr_client._engine import Decision
 from mpr_client._episode import BlockedError, current_checker
-from mpr_client._recorder import RecordedCall
+from mpr_client._recording.transcript import RecordedCall
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Callable[[object], object]

@@ -10,7 +10,7 @@ from governance.constraints.compiler import compile_require
 from governance.constraints.replay import example_from, facts_from, replay
 from memory.episodes.transcripts import index_calls
 from mpr_client._engine import Condition
-from mpr_client._json import as_text
+from mpr_client._recording.tool_results import as_text
 from tests import sample
 from tests.sdk.engine.helpers import explanation, verdict
 from tests.sdk.engine.test_results import ORDER, TEXT, blocks, forms

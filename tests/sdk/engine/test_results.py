@@ -25,7 +25,7 @@ from mcp.types import CallToolResult, EmbeddedResource, ImageContent, TextConten
 from memory.episodes.transcripts import index_calls
 from mpr_client._engine import MISSING_HISTORY, Reading, has_failed, result_text, to_json_value
 from mpr_client._engine.python_text import parse_python
-from mpr_client._json import as_text
+from mpr_client._recording.tool_results import as_text
 from tests.sdk.engine.helpers import explanation, history_of, verdict
 
 ORDER = {"order_id": "A1", "status": "shipped"}

@@ -59,6 +59,11 @@ def checked_duration(nanoseconds: int) -> Duration:
     raise UnknownError("a duration is longer than 292 years")
 
 
+def in_utc(time: datetime) -> datetime:
+    """As on the server, a time with no zone is UTC."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 def from_datetime(moment: datetime) -> Timestamp:
     since = moment - (_NAIVE_EPOCH if moment.tzinfo is None else _EPOCH)
     return checked_timestamp((since.days * 86_400 + since.seconds) * SECOND + since.microseconds * 1000)

@@ -1,1 +1,1 @@
-"""The commands that govern an agent from outside its code: `mpr-proxy` and `mpr-hook`."""
+"""The commands that govern an agent from outside its code: `mpr-hook`, `mpr-proxy` and `mpr-mcp`."""

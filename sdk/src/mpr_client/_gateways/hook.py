@@ -5,8 +5,7 @@ import logging
 import os
 import sys
 
-from mpr_client._client import Client
-from mpr_client._gateways.session import Event, handle
+from mpr_client._gateways.hook_session import Event, handle
 
 BLOCK = 2
 """The one exit status that stops a call. At the end of a turn it would make the agent go on, again and again."""
@@ -36,7 +35,7 @@ def main() -> int:
         url, token = os.environ.get("MPR_URL", "").strip(), os.environ.get("MPR_TOKEN", "").strip()
         if not (url and token):
             raise ValueError("Set MPR_URL and MPR_TOKEN.")
-        if reply := handle(event, Client._from_cache(url, token)):
+        if reply := handle(event, url, token):
             print(json.dumps(reply), flush=True)
     except BaseException as error:  # To the host, any other way of failing is permission.
         cause = str(error) if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: {error}"

@@ -8,8 +8,8 @@ import shutil
 import sys
 from urllib.parse import urlsplit
 
-from mpr_client._gateways.common import wait_seconds
-from mpr_client._mcp import connect, new_parser
+from mpr_client._gateways.limits import wait_seconds
+from mpr_client._gateways.options import connect, new_parser
 
 _HEADER = re.compile(r"([\w-]+):\s*([ -~]*)", re.ASCII)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -41,15 +41,15 @@ def main() -> None:
 
     logging.basicConfig(format="mpr-proxy: %(message)s")
     with connect(parser, options) as client:
-        from mpr_client._gateways import transports
+        from mpr_client._gateways import proxy_transports
 
-        upstream: transports.Upstream
+        upstream: proxy_transports.Upstream
         if options.upstream:
-            upstream = transports.http_upstream(options.upstream, dict(options.header))
+            upstream = proxy_transports.http_upstream(options.upstream, dict(options.header))
         else:
-            upstream = transports.stdio_upstream(options.command)
+            upstream = proxy_transports.stdio_upstream(options.command)
         try:
-            transports.serve(client, upstream, wait)
+            proxy_transports.serve(client, upstream, wait)
         except OSError as error:
             sys.exit(f"mpr-proxy: {error}")
 

@@ -33,7 +33,7 @@ async def catch_up(conversation: Conversation, agent: Agent[Any], shown: list[TR
         if conversation_id or (response_id and not tracker.auto_previous_response_id):
             _note_unless_new(conversation, f"The agent {agent.name}, a tool here, has a conversation of its own.")
         return
-    conversation.kept_by_provider = bool(conversation_id or response_id)
+    conversation.state.kept_by_provider = bool(conversation_id or response_id)
     if conversation.has_begun:
         return
     session, resumed = run.get("session"), run.get("original_pre_step_items")
@@ -50,7 +50,7 @@ async def catch_up(conversation: Conversation, agent: Agent[Any], shown: list[TR
 
 def require_history(conversation: Conversation) -> None:
     """Before a request: a run that `catch_up` could not read may belong to a conversation that the provider keeps."""
-    if conversation.kept_by_provider is None and not (conversation.has_begun or conversation.is_nested):
+    if conversation.state.kept_by_provider is None and not (conversation.has_begun or conversation.is_nested):
         _note_unless_new(
             conversation,
             f"It cannot be told whether the run continues a conversation: openai-agents {agents.__version__} has a run "
@@ -98,7 +98,8 @@ async def _load(conversation: Conversation, conversation_id: str, model: object)
         _note_unless_new(conversation, f"A {type(model).__name__} cannot list conversation {conversation_id}.")
         return
     try:
-        pages = model._get_client().conversations.items.list(conversation_id, order="asc", limit=100)
+        client = model._get_client()  # noqa: SLF001 (the library has no public way to a model's client)
+        pages = client.conversations.items.list(conversation_id, order="asc", limit=100)
         items = [item.model_dump(warnings=False) async for item in pages]
     except openai.OpenAIError as error:
         _note_unless_new(conversation, f"Conversation {conversation_id} could not be listed ({error}).")

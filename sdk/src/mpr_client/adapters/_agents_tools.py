@@ -23,10 +23,10 @@ from agents import (
 )
 from agents.tool_context import ToolContext
 
-from mpr_client._checker import ToolCall
+from mpr_client._checks.checker import ToolCall
 from mpr_client._engine import Reading
 from mpr_client._episode import BlockedError
-from mpr_client._json import as_text
+from mpr_client._recording.tool_results import as_text
 from mpr_client.adapters._conversation import Conversation, Ticket, running_tool_of
 
 _MARK = "mpr_guarded"

@@ -1,25 +1,19 @@
 """Keeps an episode in step with a framework's own list of messages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any
 
-from mpr_client._checker import Checker, ToolCall
+from mpr_client._checks.checker import DENIED, Checker, MessageKey, ToolCall
 from mpr_client._engine import Decision, read_arguments
 from mpr_client._episode import current_checker
-from mpr_client._recorder import RecordedCall
+from mpr_client._recording.transcript import RecordedCall
 from mpr_client.adapters._messages import Message
-
-DENIED = "Error: this call was not run. "
-"""By this opening, a later episode of the same conversation knows that the call never happened."""
 
 running_tool_of: ContextVar[Checker | None] = ContextVar("mpr_running_tool_of", default=None)
 """An agent that runs inside a tool has its calls checked. Its prompt is not recorded, for no user said it."""
 
 _SPEAKERS = ("user", "assistant")
-
-_Key = tuple[str, str, tuple[str | None, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,23 +44,11 @@ class Conversation:
 
     def __init__(self, checker: Checker) -> None:
         self.checker = checker
-        self.kept_by_provider: bool | None = None
-        """Whether the provider holds the history, so that the framework sends only what is new. None is not known."""
-        self._known: list[_Key] = []
-        self._recorded: set[_Key] = set()
-        self._tickets: list[Ticket] = []
-        self._unstarted: set[str | None] = set()
-        """The ids of calls that were checked with their turn, and that no framework has yet asked to run."""
+        self.state = checker.conversation
 
     @staticmethod
     def current() -> "Conversation":
-        return Conversation.of(current_checker())
-
-    @staticmethod
-    def of(checker: Checker) -> "Conversation":
-        with checker.lock:
-            checker.conversation = checker.conversation or Conversation(checker)
-            return checker.conversation
+        return Conversation(current_checker())
 
     @property
     def is_nested(self) -> bool:
@@ -76,7 +58,7 @@ class Conversation:
     @property
     def has_begun(self) -> bool:
         """Whether the episode has followed any of the conversation."""
-        return any(role in _SPEAKERS for role, _, _ in self._recorded)
+        return any(role in _SPEAKERS for role, _, _ in self.state.recorded)
 
     def follow(self, messages: Sequence[Message]) -> None:
         """Record what is new in the whole conversation so far, and check the calls that wait at its end."""
@@ -85,11 +67,12 @@ class Conversation:
         with self.checker.lock:
             spoken = [index for index, message in enumerate(messages) if message.role in _SPEAKERS]
             keys = [_key(messages[index]) for index in spoken]
-            if self._known and self._known[-1] not in keys:  # The framework has discarded a reply, to ask again.
-                self.withdraw(self._unstarted.intersection(self._known[-1][2]))
-            seen = _overlap(self._known, keys)
+            known = self.state.known
+            if known and known[-1] not in keys:  # The framework has discarded a reply, to ask again.
+                self.withdraw(self.state.unstarted.intersection(known[-1][2]))
+            seen = _overlap(known, keys)
             start = spoken[seen - 1] + 1 if seen else 0
-            self._known = keys[:seen]
+            self.state.known = keys[:seen]
             self.extend([*(message for message in messages[:start] if message.role == "system"), *messages[start:]])
             # However a framework has rewritten its history, checks must read the user's true last words.
             latest = next((text for role, text, _ in reversed(keys) if role == "user" and text), None)
@@ -102,7 +85,7 @@ class Conversation:
             return
         with self.checker.lock:
             self.checker.require_open()
-            if not self.has_begun and (cause := _sign_of_lost_history(messages)):
+            if not self.has_begun and (cause := _cause_of_lost_history(messages)):
                 self.checker.note_missing_history(cause)
             last = max((index for index, message in enumerate(messages) if message.role in _SPEAKERS), default=-1)
             for index, message in enumerate(messages):
@@ -111,8 +94,8 @@ class Conversation:
                 else:
                     self._record(message)
             keys = [_key(message) for message in messages if message.role in _SPEAKERS]
-            self._known += keys
-            self._recorded.update(keys)
+            self.state.known += keys
+            self.state.recorded.update(keys)
 
     def admit(self, call: ToolCall) -> Ticket:
         """The decision on a call that is about to run. The caller settles it, since that may wait for a person.
@@ -121,7 +104,7 @@ class Conversation:
         now be decided the other way, as it may after a wait for a person's approval.
         """
         with self.checker.lock:
-            self._unstarted.discard(call.id)
+            self.state.unstarted.discard(call.id)
             if (ticket := self.take(call.tool, call.id)) and not ticket.decision.asks:
                 if ticket.call.args != read_arguments(call.args):
                     ticket.complete("Error: the arguments were changed before the call ran.", failed=True)
@@ -134,42 +117,30 @@ class Conversation:
     def waiting(self, tools: Iterable[str]) -> Ticket | None:
         """The first call of these tools that was checked and has not run, for a framework that gives no call's id."""
         with self.checker.lock:
-            return next((ticket for ticket in self._tickets if ticket.call.tool in tools), None)
+            found = next((checked for checked in self.state.waiting if checked[0].tool in tools), None)
+            return Ticket(self.checker, *found) if found else None
 
     def take(self, tool: str, call_id: str | None) -> Ticket | None:
-        """A decision that was kept, as it is."""
+        """Remove and return the ticket of a call that was checked earlier, without checking it again."""
         with self.checker.lock:
-            for ticket in self._tickets:
-                if ticket.call.given_id == call_id and ticket.call.tool == tool:
-                    self._tickets.remove(ticket)
-                    return ticket
+            for call, decision in self.state.waiting:
+                if call.given_id == call_id and call.tool == tool:
+                    self.state.waiting.remove((call, decision))
+                    return Ticket(self.checker, call, decision)
             return None
 
     def keep(self, ticket: Ticket) -> None:
         """Keep the decision for a call that will be taken or admitted again, as after an interruption."""
         with self.checker.lock:
-            self._tickets.append(ticket)
+            self.state.waiting.append((ticket.call, ticket.decision))
 
     def withdraw(self, call_ids: set[str | None], result: str = "Error: the call was never run.") -> None:
         """End calls that were checked and never admitted, so that they no longer count as pending."""
         with self.checker.lock:
-            for ticket in [ticket for ticket in self._tickets if ticket.call.given_id in call_ids]:
-                self._tickets.remove(ticket)
-                ticket.complete(result, failed=True)
-
-    def save(self) -> dict[str, Any]:
-        recorded = [ticket for ticket in self._tickets if not ticket.decision.asks]
-        waiting = [(ticket.call.id, ticket.decision.allowed, ticket.decision.message) for ticket in recorded]
-        return {"known": self._known, "recorded": list(self._recorded), "waiting": waiting}
-
-    def restore(self, saved: dict[str, Any], calls: Mapping[str, RecordedCall]) -> None:
-        revision = self.checker.recording.fields.get("bundle_revision", 0)
-        self._known = [(role, text, tuple(ids)) for role, text, ids in saved["known"]]
-        self._recorded = {(role, text, tuple(ids)) for role, text, ids in saved["recorded"]}
-        self._tickets = [
-            Ticket(self.checker, calls[call_id], Decision(allowed, revision, message, ()))
-            for call_id, allowed, message in saved["waiting"]
-        ]
+            for call, decision in self.state.waiting.copy():
+                if call.given_id in call_ids:
+                    self.state.waiting.remove((call, decision))
+                    self.checker.complete(call, result, "failed")
 
     def _record(self, message: Message) -> None:
         if message.role == "tool":
@@ -178,8 +149,8 @@ class Conversation:
             self._record_past_turn(message)
         elif message.role in _SPEAKERS:
             self.checker.say(message.role, message.text)
-        elif message.role in ("system", "summary") and message.text and _key(message) not in self._recorded:
-            self._recorded.add(_key(message))
+        elif message.role in ("system", "summary") and message.text and _key(message) not in self.state.recorded:
+            self.state.recorded.add(_key(message))
             self.checker.say("system", message.text)
 
     def _record_last_turn(self, message: Message, answered: set[str | None]) -> None:
@@ -188,13 +159,12 @@ class Conversation:
             self._record_past_turn(replace(message, calls=[call for call in message.calls if call not in waiting]))
         if waiting:
             self.withdraw({call.id for call in waiting})
-            checked = self.checker.check_turn(waiting, message.text or None)
-            self._unstarted.update(call.id for call in waiting)
-            self._tickets += [Ticket(self.checker, call, decision) for call, decision in checked]
+            self.state.waiting += self.checker.check_turn(waiting, message.text or None)
+            self.state.unstarted.update(call.id for call in waiting)
 
     def _record_past_turn(self, message: Message) -> None:
         """Calls from before this episode have already run. They are history, and are not checked."""
-        if _key(message) in self._recorded:
+        if _key(message) in self.state.recorded:
             return
         self.checker.say("assistant", message.text or None)
         for call in message.calls:
@@ -210,8 +180,8 @@ class Conversation:
                 return
 
 
-def _sign_of_lost_history(messages: Sequence[Message]) -> str | None:
-    """What shows, in the first messages that an episode is given, that the conversation had more."""
+def _cause_of_lost_history(messages: Sequence[Message]) -> str | None:
+    """Why an episode's first messages cannot be the start of their conversation, or None if they can."""
     if any(message.role == "summary" for message in messages):
         return "The start of the conversation was replaced by a summary before this episode began."
     asked = {call.id for message in messages for call in message.calls}
@@ -220,11 +190,11 @@ def _sign_of_lost_history(messages: Sequence[Message]) -> str | None:
     return None
 
 
-def _key(message: Message) -> _Key:
+def _key(message: Message) -> MessageKey:
     return message.role, message.text, tuple(call.id for call in message.calls)
 
 
-def _overlap(known: Sequence[_Key], keys: Sequence[_Key]) -> int:
+def _overlap(known: Sequence[MessageKey], keys: Sequence[MessageKey]) -> int:
     """How many of `keys` are recorded already, although older messages may since have been trimmed or summarised."""
     if keys[: len(known)] == known:
         return len(known)
@@ -234,7 +204,7 @@ def _overlap(known: Sequence[_Key], keys: Sequence[_Key]) -> int:
     return _common_length(known, keys)
 
 
-def _common_length(first: Iterable[_Key], second: Iterable[_Key]) -> int:
+def _common_length(first: Iterable[MessageKey], second: Iterable[MessageKey]) -> int:
     length = 0
     for one, other in zip(first, second, strict=False):
         if one != other:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mpr_client._checker import ToolCall
+from mpr_client._checks.checker import ToolCall
 from mpr_client._engine import block_text, is_summary, to_json_value
-from mpr_client._json import as_text
+from mpr_client._recording.tool_results import as_text
 
 CALL_ITEMS = ("function_call", "custom_tool_call")
 _RESULT_ITEMS = ("function_call_output", "custom_tool_call_output")

@@ -13,11 +13,11 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from mpr_client._checker import ToolCall
+from mpr_client._checks.checker import ToolCall
 from mpr_client._engine import is_summary
 from mpr_client._episode import current_checker
-from mpr_client._json import as_text
-from mpr_client._rules import POLICY_INSTRUCTIONS, RETRIEVE_POLICY_TOOL, with_instructions
+from mpr_client._recording.tool_results import as_text
+from mpr_client._rules.advice import POLICY_INSTRUCTIONS, RETRIEVE_POLICY_TOOL, with_instructions
 from mpr_client.adapters._conversation import Conversation, Ticket, running_tool_of
 from mpr_client.adapters._messages import Message
 

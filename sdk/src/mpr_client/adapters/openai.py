@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from mpr_client._engine import to_json_value
-from mpr_client._json import as_text, for_the_model
-from mpr_client._rules import RETRIEVE_POLICY_TOOL
+from mpr_client._recording.tool_results import as_text, for_the_model
+from mpr_client._rules.advice import RETRIEVE_POLICY_TOOL
 from mpr_client.adapters._conversation import Conversation, Ticket, running_tool_of
 from mpr_client.adapters._messages import CALL_ITEMS, Message, OpenAICall, read_openai
 

@@ -21,7 +21,7 @@ from agents.tool_context import ToolContext
 
 from mpr_client._engine import names_of
 from mpr_client._episode import BlockedError, current_checker, is_episode_active
-from mpr_client._rules import RETRIEVE_POLICY_TOOL, with_instructions
+from mpr_client._rules.advice import RETRIEVE_POLICY_TOOL, with_instructions
 from mpr_client.adapters import _agents_tools as guards
 from mpr_client.adapters._agents_history import catch_up, require_history
 from mpr_client.adapters._conversation import Conversation
@@ -155,7 +155,7 @@ class _Hooks(AgentHooks[Any]):
     ) -> None:
         conversation = Conversation.current()
         require_history(conversation)
-        record = conversation.extend if conversation.kept_by_provider else conversation.follow
+        record = conversation.extend if conversation.state.kept_by_provider else conversation.follow
         record([Message("system", system_prompt or ""), *read_openai(input_items)])
         await self._inner.on_llm_start(context, agent, system_prompt, input_items)
 

@@ -7,12 +7,12 @@ from mcp.server import MCPServer
 from mcp.types import ToolAnnotations
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from mpr_client._bundle import in_utc
-from mpr_client._client import SEARCH_LIMIT, Client
+from mpr_client._checks.backend import SEARCH_LIMIT, Backend
+from mpr_client._checks.holds import HoldRequest
 from mpr_client._engine import Facts, History, Hold, read_arguments, transcript_of
-from mpr_client._holds import HoldRequest
-from mpr_client._recorder import RecordedCall
-from mpr_client._rules import POLICY_INSTRUCTIONS, RETRIEVE_POLICY_TOOL
+from mpr_client._engine.times import in_utc
+from mpr_client._recording.transcript import RecordedCall
+from mpr_client._rules.advice import POLICY_INSTRUCTIONS, RETRIEVE_POLICY_TOOL
 
 INSTRUCTIONS = (
     f"{POLICY_INSTRUCTIONS}\n\n"
@@ -49,7 +49,7 @@ class CheckReply(BaseModel):
     hold: Hold | None = Field(None, exclude_if=lambda hold: hold is None)
 
 
-def build_server(client: Client) -> MCPServer[Any]:
+def build_server(backend: Backend) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer("mpr", instructions=INSTRUCTIONS, log_level="WARNING")
 
     @server.tool(
@@ -60,7 +60,7 @@ def build_server(client: Client) -> MCPServer[Any]:
         tool: Annotated[str, Field(description="Only rules about this tool.")] = "",
         limit: Annotated[int, Field(ge=1, le=SEARCH_LIMIT)] = 5,
     ) -> str:
-        return client._advice(client.search(query, tool=tool or None, limit=limit))
+        return backend.advice(backend.search(query, tool or None, limit))
 
     @server.tool(annotations=READ_ONLY)
     def check_action(
@@ -77,12 +77,12 @@ def build_server(client: Client) -> MCPServer[Any]:
             earlier.add(entry.tool, read_arguments(entry.args), entry.result, entry.status or "ok")
         call = RecordedCall("", tool, read_arguments(args), args)
         facts = Facts(call.args, earlier, context, user_message, in_utc(now) if now else datetime.now(UTC))
-        decision = client._check(call, facts)
+        decision = backend.check(call, facts)
         if decision.asks:
             messages = transcript_of([entry.model_dump() for entry in history or ()], user_message)
             request = HoldRequest(tool, call.arguments_text(), None, decision, messages)
-            decision = client._holds.ask(request, 0).applied_to(decision)
-        client._log(decision, call, None)
+            decision = backend.holds.ask(request, 0).applied_to(decision)
+        backend.log_decision(decision, call, None)
         return CheckReply.model_validate(decision, from_attributes=True)
 
     return server

@@ -6,9 +6,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mpr_client._bundle import Bundle
-from mpr_client._storage import write_private
-from mpr_client._transport import Transport, TransportError, UnavailableError
+from mpr_client._process import lifecycle
+from mpr_client._process.files import write_private
+from mpr_client._rules.bundle import Bundle
+from mpr_client._server.transport import Transport, TransportError, UnavailableError
 
 log = logging.getLogger("mpr_client")
 
@@ -24,6 +25,7 @@ class BundleCache:
         self._unsaved: bytes | None = None
         self._save_error = ""
         self._lock = threading.Lock()
+        lifecycle.after_fork.add(self._reset_lock)
         if copy:
             self._load(copy)
 
@@ -45,7 +47,7 @@ class BundleCache:
             self.error, self.retry_after, self.refreshed_at = None, 0.0, datetime.now(UTC)
             return True
 
-    def after_fork(self) -> None:
+    def _reset_lock(self) -> None:
         self._lock = threading.Lock()
 
     def _fetch(self, transport: Transport) -> None:

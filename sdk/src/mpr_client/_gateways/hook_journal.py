@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mpr_client._batches import LoggedCheck
 from mpr_client._engine import MISSING_HISTORY, Decision, History, Hold, Result, has_failed, is_summary, read_arguments
-from mpr_client._recorder import RecordedCall, Recording
+from mpr_client._recording.transcript import RecordedCall, Recording
+from mpr_client._uploads.batches import LoggedCheck
 
 LOCK_SECONDS = 20.0
 

@@ -1,12 +1,14 @@
-"""The inside of an episode: checks and records its calls. `Episode`, `guard` and the adapters work through it."""
+"""Checks and records one episode's calls. It is the interface of `Episode`, `guard`, the adapters and the proxy."""
 
 import logging
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from mpr_client._checks.backend import Backend
+from mpr_client._checks.holds import Answer, HoldRequest, checked_wait
 from mpr_client._engine import (
     MISSING_HISTORY,
     UNPARSED,
@@ -19,16 +21,17 @@ from mpr_client._engine import (
     to_json_value,
     without_hold,
 )
-from mpr_client._holds import Answer, HoldRequest, checked_wait
-from mpr_client._json import as_text
-from mpr_client._recorder import RecordedCall, Recording
-
-if TYPE_CHECKING:
-    from mpr_client._client import Client
-    from mpr_client.adapters._conversation import Conversation
+from mpr_client._process import lifecycle
+from mpr_client._recording.tool_results import as_text
+from mpr_client._recording.transcript import RecordedCall, Recording
 
 log = logging.getLogger("mpr_client")
 
+DENIED = "Error: this call was not run. "
+"""How a denial begins where it is a tool's result. A later episode of the conversation knows a blocked call by it."""
+
+MessageKey = tuple[str, str, tuple[str | None, ...]]
+"""A message's role, its text, and the ids of its calls."""
 Checked = tuple[RecordedCall, Decision]
 
 
@@ -41,10 +44,26 @@ class ToolCall:
     id: str | None = None
 
 
+class ConversationState:
+    """How far an adapter has followed a framework's list of messages."""
+
+    def __init__(self) -> None:
+        self.known: list[MessageKey] = []
+        """The user's and the assistant's messages, as the framework last listed them."""
+        self.recorded: set[MessageKey] = set()
+        self.waiting: list[Checked] = []
+        """The calls that have been checked, and whose decisions are yet to be acted on."""
+        self.unstarted: set[str | None] = set()
+        """The ids of calls that were checked with their turn, and that no framework has yet asked to run."""
+        self.kept_by_provider: bool | None = None
+        """Whether the provider holds the history, so that the framework sends only what is new. None is not known."""
+
+
 class Checker:
     """Each method that does not wait is one step under `lock`. A caller holds it to make one step of several."""
 
-    def __init__(self, client: "Client", recording: Recording, now: datetime | None, *, is_new: bool) -> None:
+    def __init__(self, backend: Backend, recording: Recording, now: datetime | None, *, is_new: bool) -> None:
+        self.backend = backend
         self.recording = recording
         self.now = now
         self.is_new = is_new
@@ -53,10 +72,11 @@ class Checker:
         self.finished = False
         self.own_names: dict[str, str] = {}
         """For each tool whose own name cannot be told from the one that the model is shown, that name."""
-        self.conversation: Conversation | None = None
-        self._client = client
+        self.conversation = ConversationState()
+        self._answers: dict[RecordedCall, Answer] = {}
         self._external_id = recording.fields["external_id"]
         self._context = recording.fields["context"]
+        lifecycle.after_fork.add(self._reset_lock)
 
     def say(self, role: str, text: str | None) -> None:
         with self.lock:
@@ -76,12 +96,12 @@ class Checker:
             self.recording.fields["tools"] += [to_json_value(tool) for tool in tools if self.lacks(tool["name"])]
 
     def retrieve_policy(self, query: str, *, tool: str | None = None, limit: int = 5) -> str:
-        rules = self._client.search(query, tool=tool, limit=limit)
+        rules = self.backend.search(query, tool, limit)
         with self.lock:
             self.require_open()
             step = max(len(self.recording.messages), 1)
             self.recording.fields["retrieved"] += [{"rule": rule.id, "step": step} for rule in rules]
-        return self._client._advice(rules)
+        return self.backend.advice(rules)
 
     def check(self, tool: str, args: object, call_id: str | None, wait_seconds: float | None = None) -> Checked:
         """Record a call: as pending if it is allowed, and otherwise as blocked. Do not hold the lock: it may wait."""
@@ -102,11 +122,11 @@ class Checker:
 
     def ask(self, call: RecordedCall, decision: Decision, wait_seconds: float | None = None) -> Checked:
         """Ask a person about a call, and then check it against the history as it is by then."""
-        answer = self._client._holds.ask(self.hold_request(call, decision), self._wait(wait_seconds))
+        answer = self.backend.holds.ask(self.hold_request(call, decision), self._wait(wait_seconds))
         return self.try_check(call.tool, call.given, call.given_id, answer)
 
     async def aask(self, call: RecordedCall, decision: Decision, wait_seconds: float | None = None) -> Checked:
-        answer = await self._client._holds.aask(self.hold_request(call, decision), self._wait(wait_seconds))
+        answer = await self.backend.holds.aask(self.hold_request(call, decision), self._wait(wait_seconds))
         return self.try_check(call.tool, call.given, call.given_id, answer)
 
     def hold_request(self, call: RecordedCall, decision: Decision) -> HoldRequest:
@@ -131,8 +151,9 @@ class Checker:
         so that the answer does not depend on how a framework schedules them.
         """
         with self.lock:
-            decision = self._client._check(call, self._facts(call, self.recording.history_for(call)))
-            return (call.answer.applied_to(decision) if call.answer else decision).allowed
+            decision = self.backend.check(call, self._facts(call, self.recording.history_for(call)))
+            answer = self._answers.get(call)
+            return (answer.applied_to(decision) if answer else decision).allowed
 
     def add_unchecked(self, call: ToolCall) -> RecordedCall:
         """Record as pending a call that has run, or is running, already."""
@@ -148,7 +169,7 @@ class Checker:
             if not self.finished and self.recording.pending.get(call.id) is call:
                 self.recording.complete(call, text, status)
                 # Done as each result comes in, so that a check costs the same however long the episode is.
-                self.recording.history.index(self._client._seen_keys())
+                self.recording.history.index(self.backend.seen_keys)
 
     def note_missing_history(self, cause: str) -> None:
         """From here on, whatever the lost calls could have decided is unknown."""
@@ -165,11 +186,11 @@ class Checker:
 
     def _decide(self, tool: str, args: object, call_id: str | None, answer: Answer | None = None) -> Checked:
         call = self._add_call(tool, args, call_id)
-        decision = self._client._check(call, self._facts(call, self.recording.history))
+        decision = self.backend.check(call, self._facts(call, self.recording.history))
         if answer:
             if call.arguments_text() != answer.request.args:
                 answer = Answer(answer.request, None, "Its arguments were changed while it waited.")
-            call.answer, decision = answer, answer.applied_to(decision)
+            self._answers[call], decision = answer, answer.applied_to(decision)
         elif call.args is UNPARSED and decision.asks and not isinstance(args, str):
             decision = without_hold(decision, "Its arguments cannot be read, and so cannot be shown to anyone.")
         if decision.allowed:
@@ -179,11 +200,14 @@ class Checker:
             return call, decision
         elif not (answer and is_held(decision.message)):
             self.recording.block(call)
-        self._client._log(decision, call, self._external_id)
+        self.backend.log_decision(decision, call, self._external_id)
         return call, decision
 
+    def _reset_lock(self) -> None:
+        self.lock = threading.RLock()
+
     def _wait(self, seconds: float | None) -> float:
-        return self._client._wait_seconds if seconds is None else checked_wait(seconds)
+        return self.backend.wait_seconds if seconds is None else checked_wait(seconds)
 
     def _facts(self, call: RecordedCall, history: History) -> Facts:
         return Facts(call.args, history, self._context, self.recording.user_message, self.now or datetime.now(UTC))

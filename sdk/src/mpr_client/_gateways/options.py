@@ -1,21 +1,11 @@
-"""The `mpr-mcp` command, and the start that `mpr-proxy` shares with it."""
+"""The options that `mpr-mcp` and `mpr-proxy` share, and the client that they ask for."""
 
 import argparse
 import os
 import sys
 from importlib.util import find_spec
 
-from mpr_client._client import Client
-
-
-def main() -> None:
-    parser = new_parser(
-        "mpr-mcp", "Serve retrieve_policy and check_action to an MCP client over standard input and output."
-    )
-    with connect(parser, parser.parse_args()) as client:
-        from mpr_client._mcp_server import build_server
-
-        build_server(client).run("stdio")
+from mpr_client._client import InternalClient
 
 
 def new_parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -30,7 +20,7 @@ def new_parser(command: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def connect(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Client:
+def connect(parser: argparse.ArgumentParser, options: argparse.Namespace) -> InternalClient:
     """The client that the options ask for. Exits with the cause if there is none, or if `mcp` is not installed."""
     token = os.environ.get("MPR_TOKEN", "")
     if not options.bundle and not (options.url and token):
@@ -42,6 +32,6 @@ def connect(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Cli
             "Add it with: pip install 'mcp>=2.4.1'"
         )
     try:
-        return Client.from_file(options.bundle) if options.bundle else Client(options.url, token)
+        return InternalClient.from_file(options.bundle) if options.bundle else InternalClient(options.url, token)
     except (OSError, ValueError) as error:
         sys.exit(f"{parser.prog}: {error}")

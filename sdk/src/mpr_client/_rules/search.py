@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from mpr_client._rules import Rule
+from mpr_client._rules.advice import Rule, tools_of
 
 SATURATION = 1.2
 LENGTH_WEIGHT = 0.75
@@ -20,7 +20,7 @@ _COMMON = re.compile(r"an?|and|are|be|for|i|i[fnst]|m[ey]|o[fnr]|that|the|this|t
 class SearchIndex:
     def __init__(self, rules: Sequence[Rule]) -> None:
         documents = {
-            rule.id: Counter(_terms(" ".join([*rule._scope, rule.title, *rule.spec.values()]))) for rule in rules
+            rule.id: Counter(_terms(" ".join([*tools_of(rule), rule.title, *rule.spec.values()]))) for rule in rules
         }
         average_length = sum(document.total() for document in documents.values()) / max(len(documents), 1) or 1
         self._size = len(documents)

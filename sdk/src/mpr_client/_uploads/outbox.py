@@ -6,10 +6,18 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from mpr_client._batches import BATCH_DECISIONS, BATCH_EPISODES, Batch, DecisionPacker, LoggedCheck, pack_episodes
-from mpr_client._recorder import Recording
-from mpr_client._spool import Spool
-from mpr_client._transport import RefusedError, Transport, UnavailableError
+from mpr_client._process import lifecycle
+from mpr_client._recording.transcript import Recording
+from mpr_client._server.transport import RefusedError, Transport, UnavailableError
+from mpr_client._uploads.batches import (
+    BATCH_DECISIONS,
+    BATCH_EPISODES,
+    Batch,
+    DecisionPacker,
+    LoggedCheck,
+    pack_episodes,
+)
+from mpr_client._uploads.spool import Spool
 
 WAITING_DECISIONS = 50_000
 WAITING_EPISODES = 2000
@@ -26,9 +34,10 @@ class Outbox:
         self.wake: Callable[[], None] = lambda: None
         self._transport = transport
         self._spool = spool
-        self.reset()
+        self._reset()
+        lifecycle.after_fork.add(self._reset)
 
-    def reset(self) -> None:
+    def _reset(self) -> None:
         """Start empty. A forked child does so, because what it inherited is the parent's to send."""
         self.dropped = 0
         self.error: str | None = None

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from mpr_client._holds import LONGEST_WAIT
-from mpr_client._outbox import EPISODE_BYTES
-from mpr_client._recorder import Recording
+from mpr_client._checks.holds import LONGEST_WAIT
+from mpr_client._recording.transcript import Recording
+from mpr_client._uploads.outbox import EPISODE_BYTES
 
 DEFAULT_WAIT_SECONDS = 20
 CUT = " [cut to fit the limit on an episode]"

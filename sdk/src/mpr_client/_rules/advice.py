@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from mpr_client._engine import scope_of
 
@@ -49,20 +49,21 @@ class Rule:
     tools: tuple[str, ...] = ()
     """The other tools that its constraint covers: names, and patterns with `*`."""
 
-    @classmethod
-    def _from_json(cls, rule: Mapping[str, Any]) -> Self:
-        spec = {name: str(rule["spec"].get(name) or "") for name in SPEC_FIELDS}
-        tools = tuple(rule.get("tools") or scope_of(rule)[1:])  # A search's results have no constraint.
-        return cls(rule["id"], rule["version"], rule["tool"], rule["title"], spec, rule["mode"], tools)
-
-    @property
-    def _scope(self) -> tuple[str, ...]:
-        return (self.tool, *self.tools) if self.tool else ()
-
     def __str__(self) -> str:
-        heading = f"Rule {self.id}: {self.title}" + (f" (tool: {', '.join(self._scope)})" if self.tool else "")
+        heading = f"Rule {self.id}: {self.title}" + (f" (tool: {', '.join(tools_of(self))})" if self.tool else "")
         lines = [f"{name.replace('_', ' ').upper()}: {text}" for name, text in self.spec.items() if text]
         return "\n".join([heading, *lines])
+
+
+def read_rule(rule: Mapping[str, Any]) -> Rule:
+    """A rule from its JSON, in a bundle or in a search's results."""
+    spec = {name: str(rule["spec"].get(name) or "") for name in SPEC_FIELDS}
+    tools = tuple(rule.get("tools") or scope_of(rule)[1:])  # A search's results have no constraint.
+    return Rule(rule["id"], rule["version"], rule["tool"], rule["title"], spec, rule["mode"], tools)
+
+
+def tools_of(rule: Rule) -> tuple[str, ...]:
+    return (rule.tool, *rule.tools) if rule.tool else ()
 
 
 def as_advice(rules: Sequence[Rule]) -> str:

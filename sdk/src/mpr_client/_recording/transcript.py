@@ -4,12 +4,9 @@ import json
 import os
 import reprlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mpr_client._engine import UNPARSED, History, is_summary, to_json_text
-
-if TYPE_CHECKING:
-    from mpr_client._holds import Answer
 
 
 @dataclass(slots=True, eq=False)
@@ -22,10 +19,9 @@ class RecordedCall:
     """The arguments as the caller passed them."""
     given_id: str | None = None
     handle: Any = None
+    """Its entry in the history."""
     alias: str | None = None
     """The tool's own name, where a framework has rewritten it. Rules on either name apply."""
-    answer: "Answer | None" = None
-    """What came of asking a person about it."""
 
     def as_tool_call(self) -> dict[str, Any]:
         # Small models do ask for a tool with no name, and the server would refuse the whole episode for it.

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from mpr_client._engine import Decision, Hold, abridged, asking_rules, with_hold, without_hold
-from mpr_client._recorder import RecordedCall
-from mpr_client._transport import Transport, TransportError, UnavailableError
+from mpr_client._recording.transcript import RecordedCall
+from mpr_client._server.transport import Transport, TransportError, UnavailableError
 
 LONGEST_WAIT = 86_400
 FIRST_PAUSE = 0.1

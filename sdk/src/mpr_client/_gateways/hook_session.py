@@ -10,15 +10,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mpr_client._client import NAME_CHARACTERS, Client
+from mpr_client._checks.backend import NAME_CHARACTERS, Backend, http_transport
+from mpr_client._checks.holds import Answer, HoldRequest
 from mpr_client._engine import MISSING_HISTORY, Decision, Facts, read_arguments
-from mpr_client._gateways.common import fit_to_upload, wait_seconds
-from mpr_client._gateways.journal import Journal
-from mpr_client._holds import Answer, HoldRequest
-from mpr_client._json import as_text
-from mpr_client._lazy import lazy
-from mpr_client._recorder import RecordedCall
-from mpr_client._rules import as_advice
+from mpr_client._gateways.hook_journal import Journal
+from mpr_client._gateways.lazy import lazy
+from mpr_client._gateways.limits import fit_to_upload, wait_seconds
+from mpr_client._process.files import folder_for
+from mpr_client._process.worker import Worker
+from mpr_client._recording.tool_results import as_text
+from mpr_client._recording.transcript import RecordedCall
+from mpr_client._rules.advice import as_advice
+from mpr_client._server.transport import base_of
 
 Event = dict[str, Any]
 Reply = dict[str, Any] | None
@@ -41,7 +44,7 @@ NO_RESULT = "Error: the call gave no result. It was refused or interrupted."
 log = logging.getLogger("mpr_client")
 
 
-def handle(event: Event, client: Client) -> Reply:
+def handle(event: Event, url: str, token: str) -> Reply:
     """Act on one event, and give what the host is to be told. Events of other kinds are passed over."""
     action = ACTIONS.get(event["hook_event_name"])
     if action is None:
@@ -49,7 +52,9 @@ def handle(event: Event, client: Client) -> Reply:
     session_id = _text_in(event, "session_id")
     if len(session_id) > NAME_CHARACTERS:
         raise ValueError(f"The session_id is longer than {NAME_CHARACTERS} characters.")
-    path = _folder(client) / f"{hashlib.sha256(session_id.encode()).hexdigest()[:32]}.sqlite3"
+    # Most events make no request, and importing urllib would add a third to their time.
+    backend = Backend(lazy(lambda: http_transport(url, token)), folder_for(base_of(url), token, None))
+    path = _folder(backend) / f"{hashlib.sha256(session_id.encode()).hexdigest()[:32]}.sqlite3"
     try:
         with closing(Journal(path)) as journal:
             with journal.locked():
@@ -57,7 +62,7 @@ def handle(event: Event, client: Client) -> Reply:
                     lost = journal.add_call(RecordedCall("", MISSING_HISTORY, {}), agent="")
                     journal.complete(lost, "The session began before mpr-hook saw it.", "ok")
                     journal.set("uploaded", journal.last_step())
-            return action(Session(client, journal, event))
+            return action(Session(backend, journal, event))
     except sqlite3.Error as error:
         raise OSError(f"The session's file {path} cannot be used: {error}") from None
 
@@ -65,8 +70,8 @@ def handle(event: Event, client: Client) -> Reply:
 class Session:
     """One event of a session. Sub-agents have their session's id, and so share its history."""
 
-    def __init__(self, client: Client, journal: Journal, event: Event) -> None:
-        self._client = client
+    def __init__(self, backend: Backend, journal: Journal, event: Event) -> None:
+        self._backend = backend
         self._journal = journal
         self._event = event
         self._agent = str(event.get("agent_id") or "")
@@ -75,8 +80,8 @@ class Session:
         if self._event.get("source") == "resume":
             self._give_up(lambda call_id, agent: True)
         self._refresh()
-        _sweep(self._client)
-        self._client._send_spool(UPLOAD_SECONDS)
+        _sweep(self._backend)
+        _send_spool(self._backend, UPLOAD_SECONDS)
         self._report_drops()
 
     def advise(self) -> Reply:
@@ -87,15 +92,15 @@ class Session:
         reply: dict[str, Any] = {}
         if not self._refresh():
             state = "uses the last rules that it had" if self._has_rules() else "has no rules, and blocks every call"
-            reply["systemMessage"] = f"MPR {state}. {self._client._cache.error}"
-        rules = self._client.search(prompt) if prompt.strip() else []
+            reply["systemMessage"] = f"MPR {state}. {self._backend.cache.error}"
+        rules = self._backend.search(prompt) if prompt.strip() else []
         while len(rules) > 1 and len(as_advice(rules)) > ADVICE_CHARACTERS:
             rules.pop()
         if rules:
             self._journal.note_advice(step, [rule.id for rule in rules])
             context = f"{ADVICE}\n\n{as_advice(rules)}"
             reply["hookSpecificOutput"] = {"hookEventName": "UserPromptSubmit", "additionalContext": context}
-        _spool(self._client, self._journal)
+        _spool(self._backend, self._journal)
         return reply
 
     def check(self) -> Reply:
@@ -147,8 +152,8 @@ class Session:
     def end(self) -> None:
         """The journal stays. If the session is resumed, the longer episode later takes the place of this one."""
         self._give_up(lambda call_id, agent: True)
-        _spool(self._client, self._journal, with_episode=True)
-        self._client._send_spool(LAST_UPLOAD_SECONDS)
+        _spool(self._backend, self._journal, with_episode=True)
+        _send_spool(self._backend, LAST_UPLOAD_SECONDS)
         self._report_drops()
 
     def _call(self) -> RecordedCall:
@@ -165,7 +170,7 @@ class Session:
                 return decision
             messages = self._journal.recording().messages
             request = HoldRequest(call.tool, call.arguments_text(), self._event["session_id"], decision, messages)
-            return self._decide(call, self._client._holds.ask(request, max(deadline - time.monotonic(), 0)))
+            return self._decide(call, self._backend.holds.ask(request, max(deadline - time.monotonic(), 0)))
 
     def _decide(self, call: RecordedCall, answer: Answer | None) -> Decision:
         """Checking and recording are one step, except that a call which must be asked about is not yet recorded."""
@@ -177,7 +182,7 @@ class Session:
                 return Decision(allowed=False, revision=0, message=denial, results=())
             # Most calls meet no rule that reads the history, which can run to many megabytes.
             facts = Facts(call.args, lazy(journal.history), {}, journal.get("user_message"), datetime.now(UTC))
-            decision = self._client._check(call, facts)
+            decision = self._backend.check(call, facts)
             if answer:
                 decision = answer.applied_to(decision)
             elif decision.asks:
@@ -205,20 +210,20 @@ class Session:
 
     def _report_drops(self) -> None:
         """A host shows standard error, where the cause is logged, only if the hook fails."""
-        if self._client._outbox and self._client._outbox.dropped:
-            raise OSError(f"An upload was dropped. The sessions are still in {_folder(self._client)}.")
+        if self._backend.outbox and self._backend.outbox.dropped:
+            raise OSError(f"An upload was dropped. The sessions are still in {_folder(self._backend)}.")
 
     def _has_rules(self) -> bool:
-        return self._client._revision() is not None
+        return self._backend.revision is not None
 
     def _refresh(self) -> bool:
-        is_fresh = self._client.refresh()
+        is_fresh = self._backend.cache.refresh()
         self._journal.set("refreshed", time.time())
         return is_fresh
 
     def _upload(self, seconds: float) -> None:
-        _spool(self._client, self._journal)
-        self._client._send_spool(seconds)
+        _spool(self._backend, self._journal)
+        _send_spool(self._backend, seconds)
 
 
 ACTIONS: dict[str, Callable[[Session], Reply]] = {
@@ -235,39 +240,47 @@ ACTIONS: dict[str, Callable[[Session], Reply]] = {
 }
 
 
-def _spool(client: Client, journal: Journal, *, with_episode: bool = False) -> None:
+def _spool(backend: Backend, journal: Journal, *, with_episode: bool = False) -> None:
     """Move what the server lacks to the client's spool, where it is safe if the host ends this process."""
-    assert client._outbox
+    assert backend.outbox
     with journal.locked():
         for check in journal.take_decisions():
-            client._outbox.add_decision(check)
+            backend.outbox.add_decision(check)
         is_sent = with_episode and journal.last_step() > (journal.get("uploaded") or 0)
         if is_sent:
             recording = journal.recording()
             fit_to_upload(recording)
-            client._outbox.add_episode(recording)
-        client._outbox.spool_the_rest()
-        if is_sent and not client._outbox.dropped:
+            backend.outbox.add_episode(recording)
+        backend.outbox.spool_the_rest()
+        if is_sent and not backend.outbox.dropped:
             journal.set("uploaded", journal.last_step())
 
 
-def _sweep(client: Client) -> None:
+def _send_spool(backend: Backend, seconds: float) -> None:
+    """Upload the spool on a thread, so as to wait no longer than `seconds` for the server."""
+    if backend.outbox and backend.outbox.spooled():
+        worker = Worker("mpr-upload", backend.outbox.send, lambda: seconds)
+        worker.run_and_wait(seconds)
+        worker.stop()
+
+
+def _sweep(backend: Backend) -> None:
     """Upload the sessions that ended without a word, as when a terminal is killed, and delete the old ones."""
-    for path in _folder(client).glob("*.sqlite3"):
+    for path in _folder(backend).glob("*.sqlite3"):
         try:
             idle = time.time() - path.stat().st_mtime
             if idle > IDLE_SECONDS:
                 with closing(Journal(path)) as journal:
-                    _spool(client, journal, with_episode=True)
+                    _spool(backend, journal, with_episode=True)
             if idle > KEPT_SECONDS:
                 path.unlink()
         except (OSError, sqlite3.Error) as error:
             log.warning("Passing over %s. %s", path, error)
 
 
-def _folder(client: Client) -> Path:
-    assert client._folder
-    return client._folder / "sessions"
+def _folder(backend: Backend) -> Path:
+    assert backend.folder
+    return backend.folder / "sessions"
 
 
 def _text_in(event: Event, field: str, *, may_be_empty: bool = False) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from mpr_client._engine import Hold
-from mpr_client._transport import RefusedError, TransportError, UnavailableError, base_of
+from mpr_client._server.transport import RefusedError, TransportError, UnavailableError, base_of
 
 READ_TIMEOUT = 3.0
 UPLOAD_TIMEOUT = 30.0

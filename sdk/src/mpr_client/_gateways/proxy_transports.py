@@ -22,8 +22,9 @@ from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCError
 
 from mpr_client._client import Client
-from mpr_client._gateways.common import fit_to_upload
-from mpr_client._gateways.relay import Relay
+from mpr_client._episode import current_checker
+from mpr_client._gateways.limits import fit_to_upload
+from mpr_client._gateways.proxy_relay import Relay
 
 CONNECT_SECONDS = 30.0
 LAST_REPLIES_SECONDS = 1.0
@@ -104,17 +105,19 @@ async def _serve(client: Client, upstream: Upstream, wait_seconds: float) -> str
         endings.put_nowait("upstream")
 
     episode = client.episode(metadata={"recorded_by": "mpr-proxy"})
+    with episode.active():
+        checker = current_checker()
     async with upstream as (from_upstream, to_upstream), _host() as (from_host, to_host):
         try:
             async with anyio.create_task_group() as tasks:
-                relay = Relay(episode._checker, to_host.send, to_upstream.send, tasks, wait_seconds)
+                relay = Relay(checker, to_host.send, to_upstream.send, tasks, wait_seconds)
                 tasks.start_soon(follow_host)
                 tasks.start_soon(follow_upstream)
                 ended_by = await endings.get()
                 tasks.cancel_scope.cancel()
         finally:
             # Before the upstream server is stopped, which may take all the time that the host allows.
-            fit_to_upload(episode._checker.recording)
+            fit_to_upload(checker.recording)
             episode.finish()
             client.close(LAST_UPLOAD_SECONDS)
     return ended_by

@@ -11,7 +11,7 @@ from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
 
 from mpr_client._engine import Decision, to_json_value
-from mpr_client._recorder import RecordedCall, Recording
+from mpr_client._recording.transcript import RecordedCall, Recording
 
 BATCH_DECISIONS = 1000
 BATCH_EPISODES = 100

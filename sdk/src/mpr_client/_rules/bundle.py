@@ -1,12 +1,11 @@
-"""A bundle that has been read in full and found sound."""
+"""A parsed and validated bundle: its ruleset for checks, and its rules for search."""
 
 import hashlib
 import json
-from datetime import UTC, datetime
 
 from mpr_client._engine import Ruleset, covers
-from mpr_client._rules import Rule
-from mpr_client._search import SearchIndex
+from mpr_client._rules.advice import Rule, read_rule, tools_of
+from mpr_client._rules.search import SearchIndex
 
 
 class Bundle:
@@ -17,7 +16,7 @@ class Bundle:
         try:
             self.ruleset = Ruleset(json.loads(body))
             self.seen_keys = self.ruleset.seen_keys()
-            self._rules = {rule["id"]: Rule._from_json(rule) for rule in self.ruleset.rules}
+            self._rules = {rule["id"]: read_rule(rule) for rule in self.ruleset.rules}
         except KeyError as error:
             raise ValueError(f"The bundle cannot be read: a rule has no {error}.") from None
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -32,12 +31,7 @@ class Bundle:
         scores = self._index.scores(query)
         rules = self.active_rules()
         if tool:
-            rules = [rule for rule in rules if covers(rule._scope, tool)]
+            rules = [rule for rule in rules if covers(tools_of(rule), tool)]
         elif query.strip():
             rules = [rule for rule in rules if rule.id in scores]
         return sorted(rules, key=lambda rule: -scores.get(rule.id, 0))[:limit]
-
-
-def in_utc(moment: datetime) -> datetime:
-    """As on the server, a time with no zone is UTC."""
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 
+from mpr_client._process import lifecycle
+
 log = logging.getLogger("mpr_client")
 
 
@@ -15,11 +17,11 @@ class Worker:
         self._name = name
         self._job = job
         self._pause = pause
-        self.start()
-
-    def start(self) -> None:
-        """Also for a forked child, which inherits no threads."""
         self._stopped = False
+        self._start()
+        lifecycle.after_fork.add(self._start)
+
+    def _start(self) -> None:
         # Unlike an Event, a SimpleQueue may be used from a finaliser.
         self._calls: SimpleQueue[threading.Event | None] = SimpleQueue()
         threading.Thread(target=self._run, name=self._name, daemon=True).start()

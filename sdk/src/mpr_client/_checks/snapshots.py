@@ -2,32 +2,31 @@
 
 import json
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mpr_client._checker import Checker
-from mpr_client._engine import read_arguments
-from mpr_client._recorder import RecordedCall, Recording
-
-if TYPE_CHECKING:
-    from mpr_client._client import Client
+from mpr_client._checks.backend import Backend
+from mpr_client._checks.checker import Checker
+from mpr_client._engine import Decision, read_arguments
+from mpr_client._recording.transcript import RecordedCall, Recording
 
 FORMAT = 1
 
 
 def save(checker: Checker) -> str:
     recording, conversation = checker.recording, checker.conversation
+    waiting = [(call.id, each.allowed, each.message) for call, each in conversation.waiting if not each.asks]
     state = {
         "format": FORMAT,
         "fields": recording.fields,
         "messages": recording.messages,
         "clock": checker.now and checker.now.isoformat(),
         "is_new": checker.is_new,
-        "conversation": conversation and conversation.save(),
+        "conversation": {"known": conversation.known, "recorded": list(conversation.recorded), "waiting": waiting},
     }
     return json.dumps(state, default=_call_as_json, separators=(",", ":"))
 
 
-def restore(client: "Client", saved: str | bytes) -> Checker:
+def restore(backend: Backend, saved: str | bytes) -> Checker:
     try:
         state = json.loads(saved)
         if state["format"] != FORMAT:
@@ -37,14 +36,21 @@ def restore(client: "Client", saved: str | bytes) -> Checker:
         for message in state["messages"]:
             _replay(recording, message, calls)
         now = state["clock"] and datetime.fromisoformat(state["clock"])
-        checker = Checker(client, recording, now, is_new=state["is_new"])
+        checker = Checker(backend, recording, now, is_new=state["is_new"])
         if state["conversation"]:
-            from mpr_client.adapters._conversation import Conversation  # It imports the episode, which imports this.
-
-            Conversation.of(checker).restore(state["conversation"], calls)
+            _restore_conversation(checker, state["conversation"], calls)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"This is not what Episode.save gave: {type(error).__name__}: {error}") from None
     return checker
+
+
+def _restore_conversation(checker: Checker, saved: dict[str, Any], calls: dict[str, RecordedCall]) -> None:
+    conversation, revision = checker.conversation, checker.recording.fields.get("bundle_revision", 0)
+    conversation.known = [(role, text, tuple(ids)) for role, text, ids in saved["known"]]
+    conversation.recorded = {(role, text, tuple(ids)) for role, text, ids in saved["recorded"]}
+    conversation.waiting = [
+        (calls[call_id], Decision(allowed, revision, message, ())) for call_id, allowed, message in saved["waiting"]
+    ]
 
 
 def _call_as_json(call: RecordedCall) -> list[Any]:

@@ -21,13 +21,12 @@ from mcp.types import (
     RequestId,
 )
 
-from mpr_client._checker import Checker
+from mpr_client._checks.checker import DENIED, Checker
+from mpr_client._checks.holds import Answer
 from mpr_client._engine import Decision, block_text
-from mpr_client._gateways.headers import Headers
-from mpr_client._holds import Answer
-from mpr_client._recorder import RecordedCall
-from mpr_client._rules import RETRIEVE_POLICY_TOOL
-from mpr_client.adapters._conversation import DENIED
+from mpr_client._gateways.proxy_headers import Headers
+from mpr_client._recording.transcript import RecordedCall
+from mpr_client._rules.advice import RETRIEVE_POLICY_TOOL
 
 Json = dict[str, Any]
 Send = Callable[[SessionMessage], Awaitable[None]]

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from mpr_client._batches import Batch
-from mpr_client._storage import write_private
+from mpr_client._process.files import write_private
+from mpr_client._uploads.batches import Batch
 
 SPOOL_BYTES = 256 * 1024 * 1024
 BLOCK_BYTES = 4096

@@ -1,0 +1,1 @@
+"""Checking and recording an episode's calls, and asking a person about those that are held."""

@@ -1,0 +1,1 @@
+"""The requests that a client makes of a server."""
