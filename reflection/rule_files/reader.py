@@ -116,7 +116,7 @@ def _yaml_entries(text: str, name: str) -> Iterator[Entry | Rejected]:
 
 def _rules_in(document: Node) -> tuple[str, list[Node]]:
     """The project's stamp and the rules, from an exported file, a bare list, or a single rule."""
-    if isinstance(document.content, list):
+    if document.is_list:
         return "", document.items("The file")
     top = document.mapping("A rule file")
     if "rules" not in top and "title" in top:
@@ -155,10 +155,9 @@ def _from_node(node: Node, where: str, project: str) -> Entry:
         constraint={name: parts[name].text(name) for name in CONSTRAINT_TEXTS if name in parts},
     )
     if tools := parts.get("tools"):
-        listed = isinstance(tools.content, list)
         entry.constraint["tools"] = (
             checked_tools([each.text("A tool") for each in tools.items("tools")])
-            if listed
+            if tools.is_list
             else tools_in(tools.text("tools"))
         )
     if "examples" in parts:

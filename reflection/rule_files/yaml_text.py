@@ -1,28 +1,34 @@
-"""YAML without its traps. Only what is spelled as in JSON is a number or a boolean, so `no` and `007` stay text."""
+"""Reads and writes YAML. Only what is spelled as in JSON is a number or a boolean, so `no` and `007` stay text."""
 
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import yaml
+from yaml.composer import Composer
+from yaml.constructor import SafeConstructor
+from yaml.resolver import BaseResolver
 
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
 
-NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z")
-WORDS: dict[str, Any] = {
-    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
-    **dict.fromkeys(["true", "True", "TRUE"], True),
-    **dict.fromkeys(["false", "False", "FALSE"], False),
-    **{".nan": math.nan, ".inf": math.inf, "-.inf": -math.inf},
-}
 STANDARD_TAG = "tag:yaml.org,2002:"
+ERROR_TAG = "!error"
+"""Marks a node that stands in for a bad one. Its value is the message."""
+IMPLICIT_TYPES = {
+    "null": "|~|null|Null|NULL",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "-?(0|[1-9][0-9]*)",
+    "float": r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|\.nan|-?\.inf",
+    "merge": "<<",
+}
 ALIAS_CHARACTERS = 20 * limits.MEGABYTE
 NODE_CHARACTERS = 20
 # A rule file wraps an example in a few levels of its own.
 DEPTH = limits.JSON_DEPTH + 8
+TOO_DEEP = f"it is nested more than {DEPTH} deep, which is the limit."
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # As in "order #W123", where the writer meant no comment.
 NUMBER_SIGN = re.compile(r"\s+#\w?\d")
@@ -35,67 +41,73 @@ OTHER_LINE_BREAKS = re.compile("[\r\x85\u2028\u2029]")
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A value with its line. A fault is raised only when the value is read, so that it spoils one entry alone."""
+    """Reads a node as the type that the caller expects. A bad node is refused here, so it spoils one entry alone."""
 
-    line: int
-    content: "str | list[Node] | dict[str, Node]"
-    is_bare: bool = False
-    fault: str = ""
-    size: int = NODE_CHARACTERS
-    depth: int = 0
+    source: yaml.Node
+
+    @property
+    def line(self) -> int:
+        return int(self.source.start_mark.line) + 1
 
     @property
     def is_null(self) -> bool:
-        return self.is_bare and WORDS.get(str(self.content), "") is None
+        return self.source.tag == f"{STANDARD_TAG}null"
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.source, yaml.SequenceNode)
 
     def text(self, name: str) -> str:
         """The scalar as it was typed: a title of 1.10 or 2024-05-01 is those characters."""
-        if not isinstance(content := self._content(), str):
-            raise self._refusal(f"{name} must be text. Put quotes around text that starts with [ or {{ or holds ': '.")
-        return "" if self.is_null else content
+        problem = f"{name} must be text. Put quotes around text that starts with [ or {{ or holds ': '."
+        return str(self._value(yaml.ScalarNode, problem))
 
     def mapping(self, name: str) -> dict[str, "Node"]:
-        if not isinstance(content := {} if self.is_null else self._content(), dict):
-            raise self._refusal(f"{name} must be a mapping of keys to values.")
-        return content
+        """PyYAML's own mapping drops a repeated key, and with << can prefer the wrong one of two values."""
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for pair in self._value(yaml.MappingNode, f"{name} must be a mapping of keys to values."):
+            key, value = map(Node, pair)
+            if (text := key.text("a key") or key.source.value) in own:
+                raise RefusedError(f"Line {key.line}: the key {text} is given twice.")
+            if key.source.tag == f"{STANDARD_TAG}merge":
+                for each in value.items("<<") if value.is_list else [value]:
+                    merged = each.mapping("What follows <<") | merged
+            else:
+                own[text] = value
+        return merged | own
 
     def items(self, name: str) -> list["Node"]:
-        if not isinstance(content := [] if self.is_null else self._content(), list):
-            raise self._refusal(f"{name} must be a list.")
-        return content
+        return [Node(item) for item in self._value(yaml.SequenceNode, f"{name} must be a list.")]
 
     def json(self) -> Any:
-        content = self._content()
-        if isinstance(content, dict):
-            return {key: node.json() for key, node in content.items()}
-        if isinstance(content, list):
-            return [node.json() for node in content]
-        if self.is_bare and (number := NUMBER.match(content)):
-            try:
-                return float(content) if number[1] or number[2] else int(content)
-            except ValueError:
-                raise self._refusal("This number has too many digits.") from None
-        return WORDS.get(content, content) if self.is_bare else content
+        if isinstance(self.source, yaml.MappingNode):
+            return {key: node.json() for key, node in self.mapping("").items()}
+        if self.is_list:
+            return [node.json() for node in self.items("")]
+        text = self.text("")
+        if not self.source.tag.endswith(("null", "bool", "int", "float")):
+            return text
+        try:
+            return SafeConstructor().construct_object(self.source)
+        except (ValueError, LookupError):
+            raise RefusedError(f"Line {self.line}: This value has too many digits, or does not fit its tag.") from None
 
-    def _content(self) -> "str | list[Node] | dict[str, Node]":
-        if self.fault:
-            raise RefusedError(self.fault)
-        return self.content
-
-    def _refusal(self, message: str) -> RefusedError:
-        return RefusedError(f"Line {self.line}: {message}")
+    def _value(self, expected: type[yaml.Node], problem: str) -> Any:
+        if self.source.tag == ERROR_TAG:
+            raise RefusedError(self.source.value)
+        if not (self.is_null or isinstance(self.source, expected)):
+            raise RefusedError(f"Line {self.line}: {problem}")
+        return "" if self.is_null else self.source.value
 
 
 def read_yaml(text: str, name: str) -> list[Node]:
-    """The file's documents. The tree is built here, since PyYAML's own drops repeated keys and has no limits."""
-    # libyaml is many times faster, but refuses the escapes that JSON writes for emoji.
-    loader = yaml.SafeLoader if SURROGATE_ESCAPE.search(text) else getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    """The file's documents."""
     if text.lstrip().startswith(("[", "{")):
         text = re.sub(r"(?m)^\t+", " ", text)  # JSON may be indented with tabs.
     try:
-        events = yaml.parse(text, loader)
-        builder = _Builder(events, text, name)
-        return [builder.node(event, 0) for event in events if isinstance(event, yaml.NodeEvent)]
+        composer = _Composer(text, name)
+        return [Node(composer.get_node()) for _ in iter(composer.check_node, False)]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -117,72 +129,62 @@ def write_yaml(value: object) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
 
 
-class _Builder:
-    def __init__(self, events: Iterator[Any], text: str, name: str) -> None:
-        self._events, self._name = events, name
-        self._lines = re.split("[\n\x85\u2028\u2029]", text)
-        self._anchors: dict[str, Node] = {}
-        self._aliased = 0
+class _Composer(Composer, BaseResolver):
+    """PyYAML's composer, with limits on nesting and aliases. It marks what YAML would silently drop."""
 
-    def node(self, event: Any, depth: int) -> Node:
-        line = event.start_mark.line + 1
+    def __init__(self, text: str, name: str) -> None:
+        Composer.__init__(self)
+        BaseResolver.__init__(self)
+        # libyaml is many times faster, but refuses the escapes that JSON writes for emoji.
+        loader = yaml.SafeLoader if SURROGATE_ESCAPE.search(text) else getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        parser: Any = loader(text)
+        self.check_event, self.peek_event, self.get_event = parser.check_event, parser.peek_event, parser.get_event
+        self._name, self._lines = name, re.split("[\n\x85\u2028\u2029]", text)
+        self._depth = self._aliased = 0
+
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
+        event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(str(event.anchor), line, depth)
-        self._check_depth(depth, line)
-        fault = ""
+            self.get_event()
+            node = self.anchors.get(event.anchor)
+            if node is None or node.end_mark is None:  # A node that has not ended would hold itself.
+                return _error(event, f"*{event.anchor} names no anchor above. If it is text, quote it.")
+            self._check_limits(event, self._depth, node)
+            return node
+        self._check_limits(event, self._depth)
+        self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, and PyYAML does not.
+        self._depth += 1
+        node = self.anchors[event.anchor] = self._checked(super().compose_node(parent, index), event)
+        self._depth -= 1
+        return node
+
+    def _checked(self, node: Any, event: Any) -> yaml.Node:
         if event.tag and event.tag.removeprefix(STANDARD_TAG) not in ("str", "map", "seq", "int", "float", "bool"):
-            fault = f"Line {line}: YAML reads text that starts with ! as a tag. Put quotes around it."
-        if isinstance(event, yaml.ScalarEvent):
-            text = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-            is_bare = not event.tag.endswith("str") if event.tag else not event.style
-            if text and not event.style and self._is_cut_by_comment(event.end_mark):
-                fault = f"Line {line}: YAML drops what follows ' #' as a comment. Put quotes around the text."
-            node = Node(line, text, is_bare and not fault, fault, NODE_CHARACTERS + len(text))
-        else:
-            children = []
-            while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
-                children.append(self.node(child, depth + 1))
-            content, key_fault = _mapping(children) if isinstance(event, yaml.MappingStartEvent) else (children, "")
-            size = NODE_CHARACTERS + sum(each.size for each in children)
-            node = Node(line, content, False, fault or key_fault, size, 1 + max((n.depth for n in children), default=0))
-        if event.anchor:
-            self._anchors[event.anchor] = node
+            return _error(node, "YAML reads text that starts with ! as a tag. Put quotes around it.")
+        if isinstance(node, yaml.ScalarNode):
+            end = node.end_mark
+            if node.value and not node.style and NUMBER_SIGN.match(self._lines[end.line], end.column):
+                return _error(node, "YAML drops what follows ' #' as a comment. Put quotes around the text.")
+            node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         return node
 
-    def _is_cut_by_comment(self, end: Any) -> bool:
-        return end.line < len(self._lines) and bool(NUMBER_SIGN.match(self._lines[end.line], end.column))
-
-    def _alias(self, anchor: str, line: int, depth: int) -> Node:
-        if anchor not in self._anchors:
-            return Node(line, "", fault=f"Line {line}: *{anchor} names no anchor above. If it is text, quote it.")
-        node = self._anchors[anchor]
-        self._check_depth(depth + node.depth, line)
-        self._aliased += node.size
-        if self._aliased > ALIAS_CHARACTERS:
-            raise TooLargeError(f"{self._name}, line {line}: its aliases expand to more than the limit of 20 MB.")
-        return node
-
-    def _check_depth(self, depth: int, line: int) -> None:
-        if depth > DEPTH:
-            raise TooLargeError(f"{self._name}, line {line}: it is nested more than {DEPTH} deep, which is the limit.")
+    def _check_limits(self, event: Any, depth: int, aliased: yaml.Node | None = None) -> None:
+        self._aliased += NODE_CHARACTERS + len(aliased.value) if aliased else 0
+        if depth > DEPTH or self._aliased > ALIAS_CHARACTERS:
+            problem = TOO_DEEP if depth > DEPTH else "its aliases expand to more than the limit of 20 MB."
+            raise TooLargeError(f"{self._name}, line {event.start_mark.line + 1}: {problem}")
+        if isinstance(aliased, yaml.CollectionNode):
+            for child in chain(*aliased.value) if isinstance(aliased, yaml.MappingNode) else aliased.value:
+                self._check_limits(event, depth + 1, child)
 
 
-def _mapping(children: list[Node]) -> tuple[dict[str, Node], str]:
-    own: dict[str, Node] = {}
-    merged: dict[str, Node] = {}
-    for key, value in zip(children[::2], children[1::2], strict=True):
-        if not isinstance(key.content, str):
-            return own, f"Line {key.line}: a key must be text. Put quotes around text that starts with {{."
-        if key.content in own:
-            return own, f"Line {key.line}: the key {key.content} is given twice."
-        if key.content == "<<" and key.is_bare:
-            for source in value.content if isinstance(value.content, list) else [value]:
-                if source.fault or not isinstance(source.content, dict):
-                    return own, source.fault or f"Line {key.line}: << takes a mapping, or a list of them."
-                merged = source.content | merged
-        else:
-            own[key.content] = value
-    return merged | own, ""
+for _type, _pattern in IMPLICIT_TYPES.items():
+    _Composer.add_implicit_resolver(STANDARD_TAG + _type, re.compile(rf"({_pattern})\Z"), None)
+
+
+def _error(replaced: Any, problem: str) -> yaml.Node:
+    message = f"Line {replaced.start_mark.line + 1}: {problem}"
+    return yaml.ScalarNode(ERROR_TAG, message, replaced.start_mark, replaced.end_mark)
 
 
 class _Dumper(yaml.SafeDumper):

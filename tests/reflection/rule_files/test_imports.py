@@ -10,6 +10,7 @@ from governance.review.proposals import propose
 from memory.errors import RefusedError
 from reflection.rule_files.exports import export_rules
 from reflection.rule_files.imports import import_rules
+from reflection.rule_files.yaml_text import read_yaml
 from tests import sample
 
 GOOD = "- {tool: exchange, title: Exchange once, action: Exchange it.}\n"
@@ -161,6 +162,12 @@ def test_an_examples_values_are_typed_as_in_json_and_anchors_work(qa):
     assert [each.content["args"] for each in Example.objects.order_by("pk")] == [usual, usual | {"amount": 1000.0}]
 
 
+def test_an_anchor_may_be_used_again_and_the_first_merged_mapping_wins():
+    [document] = read_yaml("[&a {n: 0}, &a {n: 1}, &b {<<: *a, n: 2}, {<<: [*a, *b]}, {<<: [*b, *a]}]", "file")
+
+    assert [each["n"] for each in document.json()] == [0, 1, 2, 1, 2]
+
+
 def test_yaml_pasted_with_its_code_fence_keeps_its_line_numbers(qa):
     imported(qa, f"```yaml\n{GOOD}```\n")
 
@@ -214,6 +221,7 @@ LAUGHS = "a0: &a0 [ha]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("format:\xa01\nrules: []", "Line 1 has a no-break space"),
         ("rules: \x01", "control character"),
         ("[" * 200, "nested more than"),
+        ("".join(f"- &a{n + 1} [*a{n}]\n" for n in range(100)), "nested more than"),
         (LAUGHS, "aliases expand"),
     ],
     ids=lambda value: value[:20],
