@@ -33,6 +33,10 @@ class BusyError(ModelUnavailableError):
     """The endpoint answered, and asks for patience."""
 
 
+class InvalidReplyError(ValueError):
+    """The reply does not fit its schema. The message says why, in words that a model can act on."""
+
+
 class UnsupportedError(Exception):
     """The endpoint does not take the parts of the request that `args` name."""
 

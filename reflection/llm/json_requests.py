@@ -11,8 +11,8 @@ from django.conf import settings
 
 from memory.text import excerpt
 from reflection.llm.endpoint import Completion
-from reflection.llm.errors import BusyError, RequestError, UnsupportedError, UnusableReplyError
-from reflection.llm.replies import MisfitError, Schema, read_reply
+from reflection.llm.errors import BusyError, InvalidReplyError, RequestError, UnsupportedError, UnusableReplyError
+from reflection.llm.replies import Schema, read_reply
 from reflection.llm.tokens import estimate_tokens
 
 CUT_OFF = "the reply was cut off at its token limit"
@@ -115,5 +115,5 @@ class Question:
             raise UnusableReplyError(f"The model refused: {reason}")
         try:
             return read_reply(completion.text, self.schema, self.fallbacks, cut_off=completion.cut_off)
-        except MisfitError as misfit:
-            raise _FaultyReplyError(CUT_OFF if completion.cut_off else str(misfit), completion.text) from None
+        except InvalidReplyError as error:
+            raise _FaultyReplyError(CUT_OFF if completion.cut_off else str(error), completion.text) from None
