@@ -9,12 +9,12 @@ from itertools import pairwise
 from memory.episodes.records import EpisodeRecord, Message
 from memory.episodes.transcripts import UNRECORDED_ARGUMENTS
 from memory.errors import RefusedError
+from memory.formats.times import EPOCH
 from memory.readers import chat
 from memory.readers.fields import present
 from memory.readers.traces import duplicates
 from memory.readers.traces.history import Entry, History, Request, comparable
 from memory.readers.traces.operations import Operation
-from memory.readers.traces.spans import EPOCH
 
 _DEEPEST_NESTING = 100
 # Google ADK adds a span of this name to those of the calls that ran in parallel.

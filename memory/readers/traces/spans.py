@@ -5,12 +5,11 @@ import binascii
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
+from memory.formats.times import EPOCH
 from memory.readers.fields import Json, a_name, a_number, a_time, decoded, dig, either, objects, refuse
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})")
 _DEFAULT_ATTRIBUTE_LIMIT = 128
@@ -157,8 +156,8 @@ def nanoseconds(value: object) -> int:
     if isinstance(value, int) and 0 < value < 10**17:
         # Seconds, milliseconds or microseconds.
         return value * next(10**digits for digits in (0, 3, 6, 9) if value * 10**digits >= 10**17)
-    moment = a_time(value, "A span's time")
-    return (moment - EPOCH) // timedelta(microseconds=1) * 1000 if moment else 0
+    time = a_time(value, "A span's time")
+    return (time - EPOCH) // timedelta(microseconds=1) * 1000 if time else 0
 
 
 def _raw_id(record: Json, of: str) -> Any:
