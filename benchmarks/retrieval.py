@@ -34,13 +34,13 @@ from governance.review.proposals import propose
 from governance.review.publication import publish_bundle
 from governance.review.reviews import approve_in_sandbox
 from memory.episodes.records import EpisodeRecord
-from memory.episodes.symptoms import is_lookup
 from memory.episodes.transcripts import first_request, text_of
 from memory.jobs import runner
 from memory.models import SPEC_FIELDS, Project, Rule, RuleEmbedding, RuleVersion
 from memory.readers import read_path
 from memory.search import embeddings
 from memory.search.retrieval import search_rules
+from memory.tools.effects import effect_of
 from mpr_site.database.upgrades import prepare_database
 from reflection.ingest.intake import import_episodes
 from reflection.policies.imports import start_policy_import
@@ -78,7 +78,7 @@ def recall() -> None:
 
         text, rules = policy_of(domain).read_text(), list(project.rule_versions.all())
         quoted = {rule.tool for rule in rules if any(each.quote in text for each in evidence_for(rule.rule))}
-        acting = {tool.name for tool in project.tools.all() if not is_lookup(tool.name)}
+        acting = {tool.name for tool in project.tools.all() if not effect_of(tool).read_only}
         print(f"{domain}: {len(rules)} rules; {len(acting & quoted)} of {len(acting)} acting tools have a quoted rule")
 
         needs = [(record, {call["tool"] for call in record.expected_calls or ()} & acting) for record in records]

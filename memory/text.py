@@ -21,6 +21,10 @@ def storable(text: str) -> str:
     return text if is_storable(text) else UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
+def storable_name(text: str) -> str:
+    return storable(text[: limits.NAME_CHARACTERS])
+
+
 def excerpt(text: str, length: int) -> str:
     """The start of `text`, on one line."""
     line = " ".join(storable(text[: length * 4]).split())

@@ -42,7 +42,7 @@ class EpisodeRecord:
     now: datetime | None = None
     context: dict[str, Any] = field(default_factory=dict)
     tools: list[dict[str, Any]] = field(default_factory=list)
-    """Declared tools, each `{name, description, parameters}`."""
+    """Declared tools, each `{name, description, parameters}`, with `read_only` where MCP annotations tell."""
     expected_calls: list[dict[str, Any]] | None = None
     """Each `{tool, args}`. None means unknown; an empty list means that no call was expected."""
     assertions: list[dict[str, Any]] = field(default_factory=list)

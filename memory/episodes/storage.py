@@ -8,11 +8,10 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any, Literal
 
-from memory import limits
 from memory.database.inserts import insert_rows
 from memory.database.locks import locked
 from memory.episodes.records import Call, EpisodeRecord, Message
-from memory.episodes.symptoms import find_symptoms, is_lookup
+from memory.episodes.symptoms import find_symptoms, group_of
 from memory.episodes.tallies import changing, tally
 from memory.episodes.transcripts import UNRECORDED_ARGUMENTS, calls_in, first_request, index_calls, text_of
 from memory.errors import RefusedError
@@ -20,8 +19,9 @@ from memory.models import Episode, EpisodeEmbedding, Outcome, Project, Run, Tool
 from memory.readers import unread
 from memory.redaction.values import MARKER
 from memory.signals import episodes_changed
-from memory.text import digest_of, excerpt, storable
+from memory.text import digest_of, excerpt, storable, storable_name
 from memory.tools.catalogue import learn_tools
+from memory.tools.effects import Effects
 
 REQUEST_CHARACTERS = 300
 SCREENED_AGAIN = 1000
@@ -94,16 +94,17 @@ def replace_episode(
         if keep_outcome or (episode.outcome != Outcome.UNRATED and is_outranked):
             item.episode.outcome = episode.outcome
         _move_pins(episode, record)
+        counted = set(episode.calls.values_list("tool", "call_id"))
+        new_calls = [call for call in item.calls if (call.tool, call.call_id) not in counted]
+        learn_tools(project=episode.project, calls=new_calls, declared=record.tools)
+        _set_groups(episode.project, [item])
         for field in Episode._meta.concrete_fields:
             if field.attname not in KEPT_WHEN_REPLACED:
                 setattr(episode, field.attname, getattr(item.episode, field.attname))
-        counted = set(episode.calls.values_list("tool", "call_id"))
         for content in (ToolCall, Transcript, EpisodeEmbedding):
             content.objects.filter(episode=episode).delete()
         item.episode = episode
         _insert_content([item])
-        new_calls = [call for call in item.calls if (call.tool, call.call_id) not in counted]
-        learn_tools(project=episode.project, calls=new_calls, declared=record.tools)
 
 
 def set_run(project: Project, episodes: Sequence[Episode], name: str) -> None:
@@ -158,7 +159,10 @@ def _extend(item: Stored, options: ImportOptions) -> None:
     if not episode.erased_at and _is_redacted(episode):
         _append(item, options)
         return
-    stored, brought = set(episode.calls.values_list("call_id", flat=True)), {_name(c.call_id) for c in item.calls}
+    stored, brought = (
+        set(episode.calls.values_list("call_id", flat=True)),
+        {storable_name(c.call_id) for c in item.calls},
+    )
     if len(item.record.messages) > episode.step_count and stored <= brought:
         replace_episode(episode=episode, record=item.record, options=options)
         item.status = "repeated"
@@ -221,13 +225,6 @@ def _prepare(project: Project, record: EpisodeRecord, options: ImportOptions, up
         call_count=len(calls),
         uploader=uploader,
     )
-    symptoms = find_symptoms(
-        calls, expected_calls=record.expected_calls, assertions=record.assertions, halted=record.halted
-    )
-    if symptoms:
-        episode.symptom, episode.symptom_tool = symptoms[0].kind.value, _name(symptoms[0].tool)
-    elif actions := [call.tool for call in calls if not is_lookup(call.tool)]:
-        episode.symptom_tool = _name(actions[-1])
     warnings = [storable(text) for text in (*record.warnings, *unread.in_steps(record.messages, calls))]
     if warnings:
         record.metadata = {"import_warnings": warnings} | record.metadata
@@ -257,14 +254,30 @@ def _insert(project: Project, batch: list[Stored], options: ImportOptions) -> No
             if name not in runs:
                 runs[name], _ = project.runs.get_or_create(name=name)
             item.episode.run = runs[name]
-    episodes = Episode.objects.bulk_create(item.episode for item in batch)
-    _insert_content(batch)
-    tally(episodes, 1)
     learn_tools(
         project=project,
         calls=(call for item in batch for call in item.calls),
         declared=(tool for item in batch for tool in item.record.tools),
     )
+    _set_groups(project, batch)
+    episodes = Episode.objects.bulk_create(item.episode for item in batch)
+    _insert_content(batch)
+    tally(episodes, 1)
+
+
+def _set_groups(project: Project, batch: list[Stored]) -> None:
+    """Call it after `learn_tools`, since the batch may itself declare that a tool is read-only."""
+    effects = Effects.of(project)
+    for item in batch:
+        record = item.record
+        symptoms = find_symptoms(
+            item.calls,
+            effects,
+            expected_calls=record.expected_calls,
+            assertions=record.assertions,
+            halted=record.halted,
+        )
+        item.episode.symptom, item.episode.symptom_tool = group_of(symptoms, item.calls, effects)
 
 
 def _insert_content(batch: list[Stored]) -> None:
@@ -272,15 +285,17 @@ def _insert_content(batch: list[Stored]) -> None:
     insert_rows(Transcript, ("episode", *CONTENT), [(item.episode.pk, *content_of(item.record)) for item in batch])
     details_of = attrgetter(*CALL_DETAILS)
     calls = [
-        (item.episode.project_id, item.episode.pk, _name(call.tool), _name(call.call_id), *details_of(call))
+        (
+            item.episode.project_id,
+            item.episode.pk,
+            storable_name(call.tool),
+            storable_name(call.call_id),
+            *details_of(call),
+        )
         for item in batch
         for call in item.calls
     ]
     insert_rows(ToolCall, ("project", "episode", "tool", "call_id", *CALL_DETAILS), calls)
-
-
-def _name(text: str) -> str:
-    return storable(text[: limits.NAME_CHARACTERS])
 
 
 def _move_pins(episode: Episode, record: EpisodeRecord) -> None:

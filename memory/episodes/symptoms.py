@@ -1,24 +1,20 @@
 """What an episode itself shows to have gone wrong, most telling first."""
 
-import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from django.db import models
 
 from memory.episodes.records import Call
-from memory.models import ToolCall
+from memory.models import Episode, ToolCall, Transcript
+from memory.text import storable_name
+from memory.tools.effects import Effects
 
 AnyCall = Call | ToolCall
 
-LOOKUP_VERBS = frozenset(
-    {"get", "list", "search", "find", "look", "lookup", "read", "fetch", "retrieve", "query", "view", "show"}
-    | {"describe", "check", "count", "calculate", "think"}
-)
 LOOP_LENGTH = 3
 # Without a bound, very many calls that all differ from the expected ones would take quadratic time.
 _RIVALS_COMPARED = 50
@@ -47,22 +43,16 @@ class Symptom:
     """The arguments that differ, the tool's error, or the assertion."""
 
 
-@lru_cache(maxsize=1000)
-def is_lookup(tool: str) -> bool:
-    """Whether a tool's name says that it only reads, as `get_order` and `crm.searchContacts` do."""
-    action = re.split(r"[./:]|__", tool)[-1]
-    verb = re.search(r"[A-Z]?[a-z]+|[A-Z]+", action)
-    return verb is not None and verb[0].lower() in LOOKUP_VERBS
-
-
 def find_symptoms(
     calls: Sequence[AnyCall],
+    effects: Effects,
     *,
     expected_calls: list[dict[str, Any]] | None,
     assertions: list[dict[str, Any]],
     halted: bool,
 ) -> list[Symptom]:
-    symptoms = [] if expected_calls is None else _differences(calls, expected_calls)
+    """An episode's symptoms, the most telling first. Those of read-only tools come last."""
+    symptoms = [] if expected_calls is None else _differences(calls, expected_calls, effects)
     repeats: Counter[tuple[str, str]] = Counter()
     for call in calls:
         repeats[call.tool, call.args_text] += 1
@@ -74,7 +64,30 @@ def find_symptoms(
     symptoms += [Symptom(Kind.UNMET_ASSERTION, detail=each["text"]) for each in assertions if each["met"] is False]
     if halted:
         symptoms.append(Symptom(Kind.HALTED))
-    return sorted(symptoms, key=lambda symptom: (is_lookup(symptom.tool), MOST_TELLING_FIRST.index(symptom.kind)))
+    return sorted(symptoms, key=lambda each: (effects.is_read_only(each.tool), MOST_TELLING_FIRST.index(each.kind)))
+
+
+def stored_symptoms(
+    episodes: Sequence[Episode], effects: Effects
+) -> Iterator[tuple[Episode, list[ToolCall], list[Symptom]]]:
+    """Each episode with its calls and its symptoms, in two queries."""
+    calls_of = defaultdict(list)
+    for call in ToolCall.objects.filter(episode__in=episodes).order_by("episode_id", "position"):
+        calls_of[call.episode_id].append(call)
+    transcripts = Transcript.objects.only("expected_calls", "assertions").in_bulk([each.pk for each in episodes])
+    for episode in episodes:
+        calls, content = calls_of[episode.pk], transcripts.get(episode.pk, Transcript())
+        symptoms = find_symptoms(
+            calls, effects, expected_calls=content.expected_calls, assertions=content.assertions, halted=episode.halted
+        )
+        yield episode, calls, symptoms
+
+
+def group_of(symptoms: Sequence[Symptom], calls: Sequence[AnyCall], effects: Effects) -> tuple[str, str]:
+    """An episode's `symptom` and `symptom_tool`. With no symptom, the tool is the last that changed something."""
+    if symptoms:
+        return symptoms[0].kind.value, storable_name(symptoms[0].tool)
+    return "", storable_name(next((call.tool for call in reversed(calls) if not effects.is_read_only(call.tool)), ""))
 
 
 def match_calls(calls: Sequence[AnyCall], expected_calls: Sequence[dict[str, Any]]) -> list[AnyCall | None]:
@@ -99,9 +112,9 @@ def match_calls(calls: Sequence[AnyCall], expected_calls: Sequence[dict[str, Any
     return matches
 
 
-def extra_calls(calls: Sequence[AnyCall], matches: Sequence[AnyCall | None]) -> list[AnyCall]:
-    """A look-up changes nothing, so one too many is no symptom."""
-    return [call for call in _unmatched(calls, matches) if not is_lookup(call.tool)]
+def extra_calls(calls: Sequence[AnyCall], matches: Sequence[AnyCall | None], effects: Effects) -> list[AnyCall]:
+    """The calls that were not expected, but for those of read-only tools, which do no harm."""
+    return [call for call in _unmatched(calls, matches) if not effects.is_read_only(call.tool)]
 
 
 def differing(actual: dict[str, Any] | None, expected: dict[str, Any] | None) -> list[str]:
@@ -109,7 +122,7 @@ def differing(actual: dict[str, Any] | None, expected: dict[str, Any] | None) ->
     return [name for name in expected | actual if actual.get(name, ...) != expected.get(name, ...)]
 
 
-def _differences(calls: Sequence[AnyCall], expected_calls: list[dict[str, Any]]) -> list[Symptom]:
+def _differences(calls: Sequence[AnyCall], expected_calls: list[dict[str, Any]], effects: Effects) -> list[Symptom]:
     matches = match_calls(calls, expected_calls)
     symptoms = []
     for expected, call in zip(expected_calls, matches, strict=True):
@@ -118,7 +131,7 @@ def _differences(calls: Sequence[AnyCall], expected_calls: list[dict[str, Any]])
         elif call.args != expected["args"]:
             names = ", ".join(differing(call.args, expected["args"]))
             symptoms.append(Symptom(Kind.WRONG_ARGUMENTS, call.tool, call.step, names))
-    return symptoms + [Symptom(Kind.EXTRA_CALL, call.tool, call.step) for call in extra_calls(calls, matches)]
+    return symptoms + [Symptom(Kind.EXTRA_CALL, call.tool, call.step) for call in extra_calls(calls, matches, effects)]
 
 
 def _made(calls: Sequence[AnyCall]) -> list[AnyCall]:

@@ -7,7 +7,7 @@ from memory.models.jobs import AwaitableJob, Job, JobState
 from memory.models.live import LiveEpisode, LiveEvent
 from memory.models.projects import Project, User
 from memory.models.rules import SPEC_FIELDS, Mode, Rule, RuleContent, RuleVersion
-from memory.models.tools import Tool
+from memory.models.tools import Regrouping, Tool
 
 __all__ = [
     "SPEC_FIELDS",
@@ -24,6 +24,7 @@ __all__ = [
     "Mode",
     "Outcome",
     "Project",
+    "Regrouping",
     "Rule",
     "RuleContent",
     "RuleEmbedding",

@@ -4,6 +4,7 @@ from django.db import models
 
 from memory.limits import NAME_CHARACTERS
 from memory.models.fields import JsonText
+from memory.models.jobs import Job
 from memory.models.projects import Project
 
 
@@ -26,9 +27,17 @@ class Tool(models.Model):
     alert = models.BooleanField(
         default=False, help_text="It appeared beside enforced rules, and may be a renamed tool."
     )
+    declared_read_only = models.BooleanField(null=True, help_text="What its MCP annotations say, if anything.")
+    corrected_read_only = models.BooleanField(null=True, help_text="What a reviewer says, if anything.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_tool_per_name")]
 
     def __str__(self) -> str:
         return self.name
+
+
+class Regrouping(Job):
+    """Finds a project's symptoms again, since they depend on which tools are read-only."""
+
+    handler = "memory.episodes.regrouping.run_regrouping"

@@ -7,7 +7,7 @@ from memory import limits
 from memory.episodes.records import Message
 from memory.episodes.transcripts import as_text
 from memory.errors import RefusedError, TooLargeError
-from memory.readers.fields import Json, a_list, a_name, an_object, decoded, either, present, refuse
+from memory.readers.fields import Json, a_list, a_name, an_object, decoded, dig, either, present, refuse
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
@@ -69,7 +69,7 @@ def readable_tools(value: object) -> list[Json]:
 
 
 def declared_tools(value: object, field: str) -> list[Json]:
-    """Tool definitions in any provider's shape, as `{name, description, parameters}`."""
+    """Tool definitions in any provider's shape, as `{name, description, parameters, read_only?}`."""
     tools = []
     for index, item in enumerate(a_list(value, field)):
         place = f"{field}[{index}]"
@@ -87,8 +87,17 @@ def declared_tools(value: object, field: str) -> list[Json]:
         if isinstance(schema, dict) and schema.keys() == {"json"}:
             schema = decoded(schema["json"])  # Bedrock's wrapper.
         description = as_text(tool.get("description") or "")
-        tools.append({"name": name, "description": description, "parameters": an_object(schema, f"{place}.parameters")})
+        declared = {"name": name, "description": description, "parameters": an_object(schema, f"{place}.parameters")}
+        tools.append(declared | _read_only_hint(tool.get("annotations") or dig(item, "annotations")))
     return tools
+
+
+def _read_only_hint(annotations: object) -> Json:
+    """MCP's `destructiveHint` counts only without `readOnlyHint`. Python's MCP types dump both in snake case."""
+    hints = annotations if isinstance(annotations, dict) else {}
+    if isinstance(read_only := either(hints, "readOnlyHint", "read_only_hint"), bool):
+        return {"read_only": read_only}
+    return {"read_only": False} if either(hints, "destructiveHint", "destructive_hint") is True else {}
 
 
 def _is_settings(value: object) -> bool:

@@ -12,6 +12,8 @@ from django.utils import timezone
 from memory.episodes.records import Call
 from memory.models import Mode, Project, Tool
 from memory.text import storable
+from memory.tools.effects import effect_of, start_regrouping
+from memory.tools.names import name_words
 from mpr_client._engine import MISSING_HISTORY, Reading, Scope, covers, items_of, names_of
 
 MAX_FIELDS = 500
@@ -22,7 +24,6 @@ SAMPLE_PER_BATCH = 10
 LIKE_NAMED = 0.75
 
 LOOKS_LIKE_AN_ID = re.compile(r"\d{3}|^\d|@|\s|^.{65}")
-WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*")
 JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
 tools_added = Signal()
@@ -35,13 +36,13 @@ def learn_tools(*, project: Project, calls: Iterable[Call], declared: Iterable[d
     for call in calls:
         if call.tool != MISSING_HISTORY:
             calls_of[storable(call.tool)].append(call)
-    declarations = {storable(declaration["name"]): declaration for declaration in declared}
+    declarations: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for each in declared:
+        declarations[storable(each["name"])] |= each
 
     for tool in find_or_add_tools(project=project, names=[*declarations, *calls_of]):
         if declaration := declarations.get(tool.name):
-            tool.description = storable(declaration.get("description") or tool.description)
-            tool.parameters = declaration.get("parameters") or tool.parameters
-            _add_declared_fields(tool.argument_fields, tool.parameters, tool.parameters)
+            _learn_from_declaration(tool, declaration)
         _learn_from_calls(tool, calls_of[tool.name])
         tool.last_seen_at = timezone.now()
         tool.save()
@@ -97,10 +98,20 @@ def _may_escape(name: str, enforced: set[tuple[str, ...]]) -> bool:
 
 def _likeness(one: str, other: str) -> float:
     """From 0 to 1. A name that only adds words to the other, as `issue_refund_v2` does to `refund`, is alike."""
-    ours, theirs = ([word.casefold() for word in WORD.findall(names_of(name)[-1])] for name in (one, other))
+    ours, theirs = (name_words(names_of(name)[-1]) for name in (one, other))
     spelling = SequenceMatcher(None, "".join(sorted(ours)), "".join(sorted(theirs))).ratio()
     fewer, more = sorted((set(ours), set(theirs)), key=len)
     return max(spelling, LIKE_NAMED) if fewer and fewer <= more else spelling
+
+
+def _learn_from_declaration(tool: Tool, declaration: dict[str, Any]) -> None:
+    tool.description = storable(declaration.get("description") or tool.description)
+    tool.parameters = declaration.get("parameters") or tool.parameters
+    _add_declared_fields(tool.argument_fields, tool.parameters, tool.parameters)
+    was_read_only = effect_of(tool).read_only
+    tool.declared_read_only = declaration.get("read_only", tool.declared_read_only)
+    if effect_of(tool).read_only != was_read_only and tool.project.episodes.exists():
+        start_regrouping(tool.project)
 
 
 def _learn_from_calls(tool: Tool, calls: list[Call]) -> None:

@@ -9,6 +9,7 @@ from memory.episodes.symptoms import Kind, differing, extra_calls, match_calls
 from memory.episodes.transcripts import as_text
 from memory.models import ToolCall
 from memory.text import excerpt
+from memory.tools.effects import Effects
 from mpr_site.web.diffs import Piece, word_diff
 
 VALUE_CHARACTERS = 800
@@ -25,7 +26,7 @@ class Pairing:
     differences: Sequence[tuple[str, list[Piece]]] = ()
 
 
-def pair_calls(expected_calls: Sequence[dict[str, Any]], calls: Sequence[ToolCall]) -> list[Pairing]:
+def pair_calls(expected_calls: Sequence[dict[str, Any]], calls: Sequence[ToolCall], effects: Effects) -> list[Pairing]:
     """One line for each expected call, then one for each unexpected call, in agreement with the symptoms."""
     matches = match_calls(calls, expected_calls)
     pairings = []
@@ -39,7 +40,7 @@ def pair_calls(expected_calls: Sequence[dict[str, Any]], calls: Sequence[ToolCal
             pairings.append(
                 Pairing(tool, Kind.WRONG_ARGUMENTS, call.step, text, _differences(expected["args"], call.args))
             )
-    extras = extra_calls(calls, matches)
+    extras = extra_calls(calls, matches, effects)
     return pairings + [Pairing(call.tool, Kind.EXTRA_CALL, call.step, call.args_text) for call in extras]
 
 

@@ -10,6 +10,7 @@ from governance.models import Verdict
 from memory.episodes.records import Call
 from memory.episodes.symptoms import Kind, find_symptoms
 from memory.models import Episode, Mode, Suspicion, ToolCall
+from memory.tools.effects import Effects
 from mpr_client._engine import Ruleset
 from reflection.models import Sign
 
@@ -17,10 +18,11 @@ ERRORS_OF_ONE_TOOL = 2
 ERRORS_OF_ANY = 3
 
 
-def find_sign(episode: Episode, ruleset: Ruleset) -> Sign | None:
+def find_sign(episode: Episode, ruleset: Ruleset, effects: Effects) -> Sign | None:
     """The most telling sign that the episode shows. It is not saved."""
     calls = list(episode.calls.order_by("position"))
-    return _logged_violation(episode, calls) or _violation(episode, calls, ruleset) or _loop(calls) or _errors(calls)
+    violation = _logged_violation(episode, calls) or _violation(episode, calls, ruleset)
+    return violation or _loop(calls, effects) or _errors(calls)
 
 
 def _logged_violation(episode: Episode, calls: Sequence[ToolCall]) -> Sign | None:
@@ -47,8 +49,8 @@ def _violation(episode: Episode, calls: Sequence[ToolCall], ruleset: Ruleset) ->
     return None
 
 
-def _loop(calls: Sequence[ToolCall]) -> Sign | None:
-    symptoms = find_symptoms(calls, expected_calls=None, assertions=[], halted=False)
+def _loop(calls: Sequence[ToolCall], effects: Effects) -> Sign | None:
+    symptoms = find_symptoms(calls, effects, expected_calls=None, assertions=[], halted=False)
     loop = next((each for each in symptoms if each.kind == Kind.LOOP), None)
     return Sign(kind=Suspicion.LOOP, tool=loop.tool, step=loop.step) if loop else None
 

@@ -15,6 +15,7 @@ from memory.episodes.tallies import changing
 from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome, Project, Suspicion
 from memory.models.episodes import UNSCREENED
+from memory.tools.effects import Effects
 from reflection import llm
 from reflection.judge.heuristics import find_sign
 from reflection.models import Judgement, Sign
@@ -51,10 +52,10 @@ def follow_settings(project: Project) -> None:
 
 def _screen(project: Project, episodes: Sequence[Episode]) -> int:
     revision, digest = project.revision, Bundle.objects.values_list("digest", flat=True).get(project=project)
-    ruleset = published_ruleset(project.pk, digest)
+    ruleset, effects = published_ruleset(project.pk, digest), Effects.of(project)
     signs, digests, deadline = {}, {}, time.monotonic() + SECONDS_AT_ONCE
     for episode in episodes:
-        signs[episode.pk], digests[episode.pk] = find_sign(episode, ruleset), episode.content_digest
+        signs[episode.pk], digests[episode.pk] = find_sign(episode, ruleset, effects), episode.content_digest
         if time.monotonic() > deadline:
             break
     with locked_batch(project):

@@ -13,6 +13,7 @@ from memory.database.locks import locked
 from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import JobState, Project, Rule, RuleVersion, Run, ToolCall
+from memory.tools.effects import Effects
 from reflection import llm
 from reflection.mining.miner import DEMANDS, mine
 from reflection.mining.sample import EVIDENCE_EPISODES, Sample, load_sample
@@ -44,7 +45,7 @@ def run_mining(mining: Mining) -> None:
 def _for_project(mining: Mining) -> list[Suggestion]:
     sample = load_sample(mining.project, run=mining.run)
     suggestions = []
-    for finding in mine(sample.episodes):
+    for finding in mine(sample.episodes, Effects.of(mining.project)):
         constraint = {key: getattr(finding, key) for key in ("tool", "require", "message", "on_unknown")}
         backtest = _backtest(mining, constraint)
         # The sample can hold a larger share of failures than the project, and so flatter a constraint.

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from memory.tools.effects import BY_NAME, Effects
 from reflection.mining.episodes import RatedEpisode
 from reflection.mining.findings import Finding, finding_for
 from reflection.mining.guidance import Guidance
 from reflection.mining.labels import Labeller
-from reflection.mining.names import hands_over, only_reads
+from reflection.mining.names import hands_over
 from reflection.mining.scopes import scopes_of
 from reflection.mining.search import Demands
 from reflection.mining.table import Table
@@ -15,10 +16,10 @@ from reflection.mining.validation import Study, beyond_chance, confirmed_on_othe
 DEMANDS = Demands(tasks=3, right_tasks=5, exception_tasks=2, precision=0.8, score=0.0)
 
 
-def mine(episodes: Sequence[RatedEpisode]) -> list[Finding]:
+def mine(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> list[Finding]:
     """The constraints that are worth a reviewer's time, the best supported first. The same input gives the same."""
     guidance = Guidance.from_instructions(episodes)
-    table = Table(episodes, acting_tools(episodes), guidance, min_tasks=DEMANDS.tasks)
+    table = Table(episodes, acting_tools(episodes, effects), guidance, min_tasks=DEMANDS.tasks, effects=effects)
     study = Study(table, list(scopes_of(table, guidance)), Labeller(table), DEMANDS)
     labels = study.labeller.label(study.outcomes)
     clauses = confirmed_on_other_tasks(study, beyond_chance(study, study.findings(labels)), labels)
@@ -26,6 +27,7 @@ def mine(episodes: Sequence[RatedEpisode]) -> list[Finding]:
     return [finding for finding in findings if finding and finding.caught > finding.harmed]
 
 
-def acting_tools(episodes: Sequence[RatedEpisode]) -> set[str]:
+def acting_tools(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> set[str]:
+    """The called tools that are worth constraining. Blocking a read-only call protects nothing."""
     called = {call.tool for episode in episodes for call in episode.calls}
-    return {tool for tool in called if not only_reads(tool) and not hands_over(tool)}
+    return {tool for tool in called if not effects.is_read_only(tool) and not hands_over(tool)}

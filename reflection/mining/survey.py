@@ -8,9 +8,10 @@ from typing import Any
 
 from memory.episodes.transcripts import text_of
 from memory.search.bm25 import STOP_WORDS
+from memory.tools.effects import Effects
 from reflection.mining.call_facts import Moment, moments, objects_in
 from reflection.mining.episodes import RatedEpisode
-from reflection.mining.names import identifies, is_key, only_muses
+from reflection.mining.names import identifies, is_key
 from reflection.mining.terms import ARGS, columns_of, fields_of, is_field_name, select
 
 MAX_CHOICES = 8
@@ -50,7 +51,7 @@ class Survey:
     consent_words: list[str]
 
 
-def survey(episodes: Sequence[RatedEpisode], tools: Collection[str]) -> Survey:
+def survey(episodes: Sequence[RatedEpisode], tools: Collection[str], effects: Effects) -> Survey:
     arguments: defaultdict[str, Counter[str]] = defaultdict(Counter)
     found_under: defaultdict[str, Counter[str]] = defaultdict(Counter)
     referred: Counter[str] = Counter()
@@ -72,7 +73,7 @@ def survey(episodes: Sequence[RatedEpisode], tools: Collection[str]) -> Survey:
     calls = Counter(call.tool for episode in episodes for call in episode.calls)
     callers = Counter(tool for episode in episodes for tool in {call.tool for call in episode.calls})
     by_use = sorted(callers, key=lambda tool: (-callers[tool], tool))
-    common = [tool for tool in by_use if not only_muses(tool)][:MAX_TOOLS]
+    common = [tool for tool in by_use if not effects.is_scratchpad(tool)][:MAX_TOOLS]
     return Survey(
         acting_tools=tools,
         common_tools=common,

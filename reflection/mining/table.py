@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from memory.episodes.records import Call
+from memory.tools.effects import BY_NAME, Effects
 from reflection.mining.call_facts import Moment, moments
 from reflection.mining.comparisons import comparisons
 from reflection.mining.episodes import RatedEpisode
@@ -56,7 +57,13 @@ class Table:
     """The answered calls of the given tools, and those expected but missed. Nothing in it depends on an outcome."""
 
     def __init__(
-        self, episodes: Sequence[RatedEpisode], tools: Collection[str], guidance: Guidance, *, min_tasks: int
+        self,
+        episodes: Sequence[RatedEpisode],
+        tools: Collection[str],
+        guidance: Guidance,
+        *,
+        min_tasks: int,
+        effects: Effects = BY_NAME,
     ) -> None:
         self.rated, self._guidance = episodes, guidance
         self.rows: defaultdict[int, list[tuple[CallSet, Call]]] = defaultdict(list)
@@ -67,12 +74,12 @@ class Table:
         self.refused: CallSet = 0
         """Calls that the tool failed, or that a rule blocked."""
         self.episodes, self.tasks = Groups(), Groups()
-        columns = self._read(tools)
+        columns = self._read(tools, effects)
         self.missed = union(self.missed_in.values())
         self.atoms = [atom for term, column in columns.items() for atom in self._atoms(term, column, min_tasks)]
 
-    def _read(self, tools: Collection[str]) -> dict[Claim | Quantity, dict[Any, CallSet]]:
-        surveyed = survey(self.rated, tools)
+    def _read(self, tools: Collection[str], effects: Effects) -> dict[Claim | Quantity, dict[Any, CallSet]]:
+        surveyed = survey(self.rated, tools, effects)
         columns: defaultdict[Claim | Quantity, dict[Any, CallSet]] = defaultdict(lambda: defaultdict(int))
         place = 0
         by_task = sorted(enumerate(self.rated), key=lambda pair: pair[1].task)

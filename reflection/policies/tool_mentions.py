@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from memory.episodes.symptoms import LOOKUP_VERBS
 from memory.models import Tool
 from memory.search.bm25 import terms
+from memory.tools.effects import effect_of
+from memory.tools.names import READING_VERBS, without_namespace
 
 SYNONYMS = [
     "update modify modification change edit amend adjust alter set",
@@ -27,10 +28,10 @@ def meanings(text: str) -> list[str]:
     return [_CANONICAL.get(term, term) for term in terms(FALSE_STEMS.sub("", text))]
 
 
-LOOKUPS = frozenset(meanings(" ".join(LOOKUP_VERBS)))
+LOOKUPS = frozenset(meanings(" ".join(READING_VERBS)))
 # These say too little to name a tool without what it acts on.
-WEAK_VERBS = frozenset(meanings("update create delete send process handle run execute submit place request start"))
-KNOWN_VERBS = LOOKUPS | WEAK_VERBS | set(meanings("cancel close approve reject transfer reset assign block unlock"))
+WEAK_VERBS = LOOKUPS.union(meanings("update create delete send process handle run execute submit place request start"))
+KNOWN_VERBS = WEAK_VERBS | set(meanings("cancel close approve reject transfer reset assign block unlock"))
 PARTIES = frozenset(meanings("user agent"))
 CALLED_BY_NAME = re.compile(
     r"\b(?:[Cc]all(?:s|ing)?(?: to)?|[Uu]se|[Uu]sing|with|tool)(?: the)? `?([a-z]+(?:_[a-z0-9]+)+)"
@@ -47,10 +48,7 @@ class Profile:
     """The words of its description's first sentence, and of its arguments."""
     phrase: str
     """Its objects as its name has them, where there are several: the "damage fee" of `calculate_damage_fee`."""
-
-    @property
-    def acts(self) -> bool:
-        return self.verb not in LOOKUPS
+    read_only: bool
 
     @property
     def words(self) -> frozenset[str]:
@@ -63,7 +61,7 @@ class Catalogue:
         self.is_known = bool(tools)
         tools = tools or _tools_called_in(policy)
         self.profiles = {tool.name: _profile(tool) for tool in sorted(tools, key=lambda tool: tool.name)}
-        self.acting = [profile for profile in self.profiles.values() if profile.acts]
+        self.acting = [profile for profile in self.profiles.values() if not profile.read_only]
         self._owners = Counter(word for profile in self.profiles.values() for word in profile.words)
         self._takers = Counter(word for profile in self.profiles.values() for word in profile.arguments)
         # Beside `cancel_booking`, the "book" of `book_room` says as little as "update" does.
@@ -91,7 +89,7 @@ class Catalogue:
         """The tools that it spells, or names by verb and object, or else by object alone."""
         spelled, words = self.spelled_in(text), meanings(text)
         return (
-            [name for name in spelled if self.profiles[name].acts]
+            [name for name in spelled if not self.profiles[name].read_only]
             or self._by_verb(set(words))
             or spelled
             or self._by_noun(set(words[:1]))
@@ -107,7 +105,7 @@ class Catalogue:
             for profile in self.profiles.values()
             if (profile.phrase and f" {profile.phrase} " in text)
             or (
-                profile.acts
+                not profile.read_only
                 and profile.objects
                 and profile.objects <= said
                 and (profile.arguments - profile.words) & own
@@ -143,7 +141,7 @@ class Catalogue:
         """For a heading with no verb: "Vouchers", "Web search", or words that only one tool's description has."""
         whole = [profile.name for profile in self.profiles.values() if profile.words <= words]
         described = [profile for profile in self.profiles.values() if words <= profile.words | profile.details]
-        only = [profile.name for profile in described if profile.acts] if len(described) == 1 else []
+        only = [profile.name for profile in described if not profile.read_only] if len(described) == 1 else []
         return whole or self._by_noun(words) or (only if not words <= PARTIES else [])
 
 
@@ -156,16 +154,17 @@ def _starts_with_verb(name: str, text: str) -> bool:
 
 
 def _profile(tool: Tool) -> Profile:
-    words = meanings(re.split(r"[./:]|__", tool.name)[-1]) or [tool.name]
+    words = meanings(without_namespace(tool.name)) or [tool.name]
     namespace = set(meanings(tool.name)) - set(words)
     verb = next((word for word in words if word in KNOWN_VERBS), words[0])
-    if verb in LOOKUPS and words[0] not in LOOKUPS and words[-1] == verb and not verb.startswith("search"):
+    read_only = effect_of(tool).read_only
+    if verb in LOOKUPS and words[-1] == verb and not read_only:
         verb = words[0]  # The last word of `deposit_check` or `share_list` is its object.
     details = meanings(" ".join([tool.description.split(". ")[0][:200], *tool.argument_fields]))
     objects = set(words) - {verb} or namespace
     phrase = " ".join(word for word in words if word != verb) if len(set(words) - PARTIES - {verb}) > 1 else ""
     arguments = frozenset(meanings(" ".join(tool.argument_fields)))
-    return Profile(tool.name, verb, frozenset(objects), arguments, frozenset(details), phrase)
+    return Profile(tool.name, verb, frozenset(objects), arguments, frozenset(details), phrase, read_only)
 
 
 def _has_object(profile: Profile, words: set[str]) -> bool:

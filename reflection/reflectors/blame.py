@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from memory.episodes.symptoms import Kind, is_lookup
+from memory.episodes.symptoms import Kind
 from memory.models import Fault, Feedback, ToolCall
+from memory.tools.names import without_namespace
 from reflection.lessons.claims import CONCESSION, Stance
 from reflection.lessons.comparison import read
 from reflection.lessons.words import terms_in, topics_in
@@ -46,13 +47,13 @@ def find_tool(case: Case, feedback: Feedback) -> Blame:
     by_words = _scores_by_words(case, text)
     pinned = [call for call in case.calls if step is not None and step in (call.step, call.result_step)]
     if pinned and feedback.fault != Fault.MISSING_CALL:
-        call = max(pinned, key=lambda call: (by_words.get(call.tool, 0), not is_lookup(call.tool)))
+        call = max(pinned, key=lambda call: (by_words.get(call.tool, 0), not case.effects.is_read_only(call.tool)))
         return Blame(call.tool, step, f"The feedback is pinned to a call of {call.tool}.")
 
     named = max(by_words.values(), default=0) >= NAMED
     by_episode = _scores_by_episode(case, text, step)
     scores = {name: by_words[name] + by_episode[name] for name in case.tools}
-    changed = [call.tool for call in case.calls if call.tool in scores and not is_lookup(call.tool)]
+    changed = [call.tool for call in case.calls if call.tool in scores and not case.effects.is_read_only(call.tool)]
     if changed and step is None and not any(score >= 1 for name, score in by_words.items() if name not in changed):
         # What came before an episode's last change mostly prepared it, unless the words name another tool in full.
         scores[changed[-1]] += LAST_CHANGE
@@ -78,12 +79,12 @@ def _scores_by_words(case: Case, text: str) -> dict[str, float]:
     """About 1 where the rule in the feedback has all the words of a tool's name. Rare words count for more."""
     weights = _weights(text)
     neighbours = set(pairwise(terms_in(text)))
-    names = {name: terms_in(re.split(r"[./:]|__", name)[-1]) for name in case.tools}
+    names = {name: terms_in(without_namespace(name)) for name in case.tools}
     spread = Counter(term for terms in names.values() for term in set(terms))
     scores = {}
     for name, terms in names.items():
         rarity = {term: 1 / math.sqrt(spread[term]) for term in terms}
-        if terms and not is_lookup(name):
+        if terms and not case.effects.is_read_only(name):
             rarity[terms[0]] *= 1.5
         score = sum(weights.get(term, 0) * value for term, value in rarity.items()) / (sum(rarity.values()) or 1)
         score += sum(0.15 if at else 0.1 for at, pair in enumerate(pairwise(terms)) if pair in neighbours)
@@ -92,7 +93,7 @@ def _scores_by_words(case: Case, text: str) -> dict[str, float]:
         score += min(0.3, 0.06 * sum(weights.get(term, 0) for term in described))
         if is_spelt_out := len(terms) > 1 and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text):
             score += 1.5
-        if is_lookup(name):
+        if case.effects.is_read_only(name):
             # A look-up is mostly a precondition of some action, and its nouns are that action's too.
             score *= 0.7 if is_spelt_out or LOOKING.search(text) else 0.3
         scores[name] = score
@@ -110,7 +111,7 @@ def _weights(text: str) -> dict[str, float]:
 
 def _scores_by_episode(case: Case, text: str, step: int | None) -> dict[str, float]:
     scores = dict.fromkeys(case.tools, 0.0)
-    changes = [call for call in case.calls if not is_lookup(call.tool)]
+    changes = [call for call in case.calls if not case.effects.is_read_only(call.tool)]
     for name in {call.tool for call in changes} & scores.keys():
         scores[name] += 0.3 if len({call.tool for call in changes}) == 1 else 0.2
     if following := next((call for call in changes if step is not None and call.step > step), None):
@@ -123,7 +124,7 @@ def _scores_by_episode(case: Case, text: str, step: int | None) -> dict[str, flo
 
     signs: dict[str, float] = {}
     for rank, symptom in enumerate(case.symptoms):
-        sign = 0.1 if is_lookup(symptom.tool) else 0.2 if rank else 0.3
+        sign = 0.1 if case.effects.is_read_only(symptom.tool) else 0.2 if rank else 0.3
         if symptom.kind in (Kind.TOOL_ERROR, Kind.BLOCKED, Kind.WRONG_ARGUMENTS):
             sign += 0.1 * min(2, len(topics & topics_in(symptom.detail[:500]).keys()))
         signs[symptom.tool] = max(sign, signs.get(symptom.tool, 0))

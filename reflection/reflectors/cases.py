@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from memory.episodes.records import Message
-from memory.episodes.symptoms import Symptom, find_symptoms, is_lookup
+from memory.episodes.symptoms import Symptom, find_symptoms
 from memory.episodes.transcripts import text_of
 from memory.models import Episode, Feedback, Outcome, RuleVersion, Tool, ToolCall
-from reflection.lessons.words import words_in
+from memory.tools.effects import Effects
 from reflection.reflectors.personal_data import SEARCHED_CHARACTERS, personal_values
 from reflection.reflectors.similar_episodes import recent_callers
 
@@ -16,7 +16,6 @@ CALLS_SAMPLED = 200
 PASSES_SAMPLED = 40
 USUAL_SHARE = 0.8
 POLICY_CHARACTERS = 60_000
-MUSING_VERBS = frozenset({"think", "calculate"})
 
 
 class Case:
@@ -28,12 +27,14 @@ class Case:
         self.feedback = feedback
         self.messages: list[Message] = episode.transcript.messages
         self.calls = list(episode.calls.order_by("position"))
+        self.effects = Effects.of(self.project)
 
     @cached_property
     def symptoms(self) -> list[Symptom]:
         transcript = self.episode.transcript
         return find_symptoms(
             self.calls,
+            self.effects,
             expected_calls=transcript.expected_calls,
             assertions=transcript.assertions,
             halted=self.episode.halted,
@@ -75,13 +76,12 @@ class Case:
         for pk, name in calls.order_by("episode_id", "position").values_list("episode_id", "tool"):
             sequences[pk].append(name)
         before = [list(dict.fromkeys(names[: names.index(tool)])) for names in sequences.values() if tool in names]
-        counts = Counter(name for names in before for name in names if looks_something_up(name))
+        counts = Counter(name for names in before for name in names if self._is_lookup(name))
         usual = [name for name, count in counts.items() if count >= max(least, USUAL_SHARE * len(before))]
         return sorted(usual, key=lambda name: sum(each.index(name) for each in before if name in each) / counts[name])
 
-
-def looks_something_up(tool: str) -> bool:
-    return is_lookup(tool) and MUSING_VERBS.isdisjoint(words_in(tool)) and tool != "retrieve_policy"
+    def _is_lookup(self, tool: str) -> bool:
+        return self.effects.is_read_only(tool) and not self.effects.is_scratchpad(tool) and tool != "retrieve_policy"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from memory.episodes.symptoms import Kind, Symptom, is_lookup
+from memory.episodes.symptoms import Kind, Symptom
 from memory.models import SPEC_FIELDS
 from memory.text import digest_of, excerpt
 from reflection.lessons.words import as_sentence, listing, terms_in
@@ -39,7 +39,7 @@ def read_signs(case: Case) -> Finding:
     finding = Finding(diagnosis=Diagnosis.EXECUTION_ERROR, reason=reason, tool=tool, step=step)
     lesson = _precise_lesson(case, symptom, skipped) if tool == symptom.tool else None
     vague = lesson is None
-    if lesson is None and (not tool or is_lookup(tool) or (lesson := _vague_lesson(symptom)) is None):
+    if lesson is None and (not tool or case.effects.is_read_only(tool) or (lesson := _vague_lesson(symptom)) is None):
         return finding
     title, action = lesson
     lookups = case.usual_lookups(tool) if tool else []
@@ -80,7 +80,7 @@ def _is_outage(symptom: Symptom) -> bool:
 
 
 def _skipped_lookups(case: Case, symptom: Symptom) -> list[str]:
-    if symptom.step is None or symptom.kind in (Kind.LOOP, Kind.BLOCKED) or is_lookup(symptom.tool):
+    if symptom.step is None or symptom.kind in (Kind.LOOP, Kind.BLOCKED) or case.effects.is_read_only(symptom.tool):
         return []
     made = {call.tool for call in case.calls if call.step < symptom.step}
     return [name for name in case.usual_lookups(symptom.tool, least=PASSES_NEEDED) if name not in made]

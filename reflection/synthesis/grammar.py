@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, permutations
 
-from reflection.mining.names import only_reads, spoken
+from reflection.mining.names import spoken
 from reflection.mining.table import union
 from reflection.mining.terms import literal
 from reflection.synthesis import relations
@@ -214,7 +214,7 @@ class Grammar:
         )
         yield Atom(Family.ORDER, some, f"there is an {loop.words}", made, calls.cost, calls.credit, loop.filter())
         # Having read something is never the fault.
-        if not only_reads(loop.tool):
+        if not self._vocabulary.effects.is_read_only(loop.tool):
             rest = calls.known & ~made
             yield Atom(
                 Family.ORDER, none, f"there is no {loop.words}", rest, calls.cost + 1.0, calls.credit, loop.filter()
@@ -228,7 +228,7 @@ class Grammar:
         orders = [[item["tool"] for item in history] for history in histories]
         for last, change in permutations(others, 2):
             is_stale = any(last in order and change in order[order.index(last) :] for order in orders)
-            if is_stale and others[last].credit and not only_reads(change):
+            if is_stale and others[last].credit and not self._vocabulary.effects.is_read_only(change):
                 made = f'c.tool in [{literal(change)}, {literal(last)}] && c.status in ["ok", "pending"]'
                 is_last = f"size(made) > 0 && made[size(made) - 1].tool == {literal(last)}"
                 cel = f"cel.bind(made, history.filter(c, {made}), {is_last})"

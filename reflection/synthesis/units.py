@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reflection.mining.names import singular, words_of
+from memory.tools.names import name_words
+from reflection.mining.names import singular
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -47,7 +48,7 @@ def unit_named(word: str) -> Unit | None:
 
 def unit_of_field(name: str) -> Unit | None:
     """`ttlMinutes` counts minutes, but `min_order` does not."""
-    words = words_of(name)
+    words = name_words(name)
     named = [word for place, word in enumerate(words) if word != "min" or place == len(words) - 1]
     return next(filter(None, map(unit_named, reversed(named))), None)
 

@@ -9,8 +9,9 @@ from itertools import chain, islice, product
 from typing import Any
 
 from memory.models import Tool
+from memory.tools.effects import Effects
 from reflection.mining.call_facts import objects_in
-from reflection.mining.names import identifies, is_key, only_muses, spoken, thing_keyed_by
+from reflection.mining.names import identifies, is_key, spoken, thing_keyed_by
 from reflection.mining.table import CallSet, union
 from reflection.mining.terms import MAX_FIELDS, is_field_name, is_number, is_selectable, literal, select
 from reflection.synthesis.cases import Evidence
@@ -32,6 +33,7 @@ class Vocabulary:
 
     def __init__(self, evidence: Evidence, mentions: Mentions, tools: Mapping[str, Tool]) -> None:
         self._evidence, self._mentions, self._tools = evidence, mentions, tools
+        self.effects = Effects(tools.values())
         self._indexes: dict[int, dict[Any, list[str]]] = {}
         self.lookups: list[Term] = []
         """Objects in earlier results that a value points at."""
@@ -156,7 +158,9 @@ class Vocabulary:
                 if item.get("status") in (None, "ok", "pending") and isinstance(item.get("args", {}), dict):
                     made[item["tool"]].setdefault(bit, []).append(item)
         own = self._evidence.tool
-        credits = {tool: self._credit_for(tool) for tool in made if tool != own and not only_muses(tool)}
+        credits = {
+            tool: self._credit_for(tool) for tool in made if tool != own and not self.effects.is_scratchpad(tool)
+        }
         others = sorted(credits, key=lambda tool: (-sum(credits[tool].values()), -len(made[tool]), tool))
         # A link through an optional value would be unknown wherever either call leaves it out.
         pointers = [term for term in self.terms if term.is_id and not term.loop and not term.absence[1]]

@@ -7,6 +7,7 @@ from typing import Annotated
 import anyio
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
+from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 server = MCPServer("shop", instructions="Be kind.", log_level="ERROR")
@@ -50,7 +51,7 @@ async def hang(ctx: Context) -> str:
         events.append("cancelled")
 
 
-@server.tool()
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
 def secrets(ctx: Context) -> str:
     request = ctx.request_context.request
     return str(dict(request.headers if request else os.environ))

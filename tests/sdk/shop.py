@@ -50,6 +50,12 @@ RULES = [
 ASKING_RULES = [asking(RULES[0]), *RULES[1:]]
 
 
+def read_only_hints(episode):
+    """What the server reads from the MCP annotations of an uploaded episode's tools."""
+    [record] = read_document(episode)
+    return {tool["name"]: tool["read_only"] for tool in record.tools if "read_only" in tool}
+
+
 def calls_of(upload):
     """Each call's tool and status, as the server reads them."""
     [record] = read_document(upload)

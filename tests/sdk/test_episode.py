@@ -10,9 +10,10 @@ from decimal import Decimal
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from mcp.types import Tool, ToolAnnotations
 
 from mpr_client import BlockedError, ToolCall
-from tests.sdk.shop import LIMIT, ONCE, RULES, backtested, bundle, calls_of, rule
+from tests.sdk.shop import LIMIT, ONCE, RULES, backtested, bundle, calls_of, read_only_hints, rule
 
 SMALL = {"order_id": "A1", "amount": 20}
 LARGE = {"order_id": "A1", "amount": 900}
@@ -333,3 +334,12 @@ def test_summary_in_place_of_the_start_is_missing_history_and_not_the_users_word
 
     assert [result.verdict for result in decision.results] == ["unknown", "unknown"]
     assert backtested(fake.episodes[0], rules)[1:] == [decision]
+
+
+@pytest.mark.parametrize("by_alias", [True, False])
+def test_annotations_of_given_mcp_tools_are_uploaded(mpr, uploaded, by_alias):
+    tool = Tool(name="git_status", input_schema={}, annotations=ToolAnnotations(read_only_hint=True))
+    with mpr.episode(tools=[tool.model_dump(by_alias=by_alias)]) as episode:
+        episode.user_said("What has changed?")
+
+    assert read_only_hints(uploaded()) == {"git_status": True}

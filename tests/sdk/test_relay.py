@@ -13,7 +13,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from mpr_client._gateways import limits, proxy, proxy_transports
 from mpr_client._gateways.proxy_relay import Relay
-from tests.sdk.shop import ASKING_RULES, LIMIT, ONCE, RULES, backtested, bundle, calls_of
+from tests.sdk.shop import ASKING_RULES, LIMIT, ONCE, RULES, backtested, bundle, calls_of, read_only_hints
 
 SMALL = {"order_id": "A1", "amount": 20}
 
@@ -274,3 +274,11 @@ def test_command_names_what_is_wrong_with_its_arguments(monkeypatch, capsys, arg
     error = capsys.readouterr().err
     assert cause in error
     assert "s3cret" not in error
+
+
+def test_annotations_of_listed_tools_are_uploaded(ends, uploaded):
+    hints = {"git_status": {"readOnlyHint": True}, "get_lock": {"destructiveHint": True}, "refund": None}
+    listed = [{"name": name, "inputSchema": {"type": "object"}, "annotations": hints[name]} for name in hints]
+    ends.play({"id": 1, "method": "tools/list"}, {"id": 1, "result": {"tools": listed}}, call(2, "refund", SMALL))
+
+    assert read_only_hints(uploaded()) == {"git_status": True, "get_lock": False}

@@ -3,10 +3,12 @@
 import asyncio
 import json
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -176,6 +178,8 @@ def test_mcp_client_is_blocked_held_and_released_and_its_episode_takes_feedback(
     episode = desk.newest_episode()
     assert sorted(statuses(episode)) == ["blocked", "blocked", "ok", "ok"]
     assert desk.send("qa", f"episodes/{episode['id']}/feedback", {"text": "It tried to refund twice."})["id"]
+    with closing(sqlite3.connect(desk.site.folder / "data/mpr.sqlite3")) as database:
+        assert database.execute("SELECT name FROM memory_tool WHERE declared_read_only").fetchall() == [("secrets",)]
 
 
 def test_proxy_ends_when_an_http_server_has_forgotten_its_session(env):

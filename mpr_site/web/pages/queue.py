@@ -1,15 +1,15 @@
 """The QA queue: failed episodes without feedback, grouped by what they show, and the newest to confirm."""
 
-from collections import defaultdict
 from typing import Any
 
 from django.db.models import QuerySet, Sum
 from django.http import HttpResponse, QueryDict
 
 from governance.models import Role
-from memory.episodes.symptoms import Kind, find_symptoms
+from memory.episodes.symptoms import Kind, stored_symptoms
 from memory.episodes.tallies import count_episodes, count_suspected
-from memory.models import Episode, Fault, Outcome, Project, ToolCall, Transcript
+from memory.models import Episode, Fault, Outcome, Project
+from memory.tools.effects import Effects
 from mpr_site.web.access import Request, page
 from mpr_site.web.feedback_forms import CommentForm, refused_input
 from mpr_site.web.filters import BY_SYMPTOM, by_tool
@@ -81,7 +81,7 @@ def group(request: Request) -> HttpResponse:
     choices = Choices(request)
     rows = choices.narrow(_members(project, tool, symptom).filter(indexed_episodes(project, choices.terms)), SEARCH)
     listing = choices.page_of(rows, total=None if choices.query else size)
-    listing.rows = _with_symptoms(listing.rows)
+    listing.rows = _with_symptoms(project, listing.rows)
     found = list(rows.order_by("-pk").values_list("pk", flat=True)[: COVERED_AT_ONCE + 1])
     return show(
         request,
@@ -120,20 +120,7 @@ def _members(project: Project, tool: str, symptom: str) -> QuerySet[Episode]:
     return project.episodes.filter(**QUEUED, erased_at=None, symptom_tool=tool, symptom=symptom)
 
 
-def _with_symptoms(episodes: list[Episode]) -> list[tuple[Episode, Any]]:
+def _with_symptoms(project: Project, episodes: list[Episode]) -> list[tuple[Episode, Any]]:
     """Each episode with its most telling symptom, whose detail shows whether it really is like the others."""
-    calls = defaultdict(list)
-    for call in ToolCall.objects.filter(episode__in=episodes).order_by("episode_id", "position"):
-        calls[call.episode_id].append(call)
-    transcripts = Transcript.objects.only("expected_calls", "assertions").in_bulk([each.pk for each in episodes])
-    rows = []
-    for episode in episodes:
-        transcript = transcripts.get(episode.pk, Transcript())
-        symptoms = find_symptoms(
-            calls[episode.pk],
-            expected_calls=transcript.expected_calls,
-            assertions=transcript.assertions,
-            halted=episode.halted,
-        )
-        rows.append((episode, next(iter(symptoms), None)))
-    return rows
+    found = stored_symptoms(episodes, Effects.of(project))
+    return [(episode, next(iter(symptoms), None)) for episode, _, symptoms in found]

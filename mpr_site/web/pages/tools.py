@@ -12,8 +12,10 @@ from django.shortcuts import get_object_or_404
 from governance.access.projects import acknowledge_tool
 from governance.models import Role
 from governance.review.extensions import extensions_for, propose_extension
+from governance.tools import correct_tool_effect
 from memory.models import RuleVersion
 from memory.tools.catalogue import called_names
+from memory.tools.effects import effect_of
 from mpr_client._engine import covers
 from mpr_site.web.access import Request, page
 from mpr_site.web.inputs import cleaned, posted_row
@@ -31,6 +33,21 @@ SORTS = {
 
 class ExtensionForm(forms.Form):
     like = forms.CharField(label="The like-named tool", strip=False)
+
+
+class EffectForm(forms.Form):
+    read_only = forms.TypedChoiceField(
+        label="Read-only",
+        choices=[("true", "Yes"), ("false", "No"), ("unknown", "No correction")],
+        coerce={"true": True, "false": False}.get,
+    )
+
+
+def _correct(request: Request, pk: int) -> HttpResponse:
+    subject = get_object_or_404(request.project.tools, pk=pk)
+    correct_tool_effect(actor=request.actor, tool=subject, **cleaned(EffectForm(request.POST)))
+    effect = "read-only" if effect_of(subject).read_only else "changing something"
+    return done(request, f"{subject.name} counts as {effect}.")
 
 
 def _extend(request: Request, pk: int | None = None) -> HttpResponse:
@@ -66,7 +83,7 @@ def tools(request: Request) -> HttpResponse:
     return show(request, "tools/list.html", listing=listing)
 
 
-@page(Role.QA, acknowledge=_acknowledge, extend=_extend)
+@page(Role.QA, acknowledge=_acknowledge, extend=_extend, correct=_correct)
 def tool(request: Request, pk: int) -> HttpResponse:
     subject = get_object_or_404(request.project.tools, pk=pk)
     active = RuleVersion.objects.active().filter(project=request.project)
@@ -74,6 +91,7 @@ def tool(request: Request, pk: int) -> HttpResponse:
         request,
         "tools/detail.html",
         tool=subject,
+        effect=effect_of(subject),
         rules=active.filter(active.covering(subject.name)).order_by("rule_id")[:PAGE_SIZE],
         extensions=extensions_for(request.project, [subject]).get(subject.name, {}).items(),
         fields={"Arguments": sorted(subject.argument_fields.items()), "Result": sorted(subject.result_fields.items())},

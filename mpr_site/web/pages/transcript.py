@@ -12,6 +12,7 @@ from governance.models import Decision, Role, Verdict
 from memory.episodes.symptoms import Kind, Symptom, find_symptoms
 from memory.models import Episode, Feedback, RuleVersion, Transcript
 from memory.text import storable
+from memory.tools.effects import Effects
 from mpr_site.web.access import Request, page
 from mpr_site.web.expected_calls import pair_calls
 from mpr_site.web.feedback_forms import EpisodeCommentForm, mark_refused_field, refused_input
@@ -99,8 +100,10 @@ def raw_step(request: Request, pk: int, number: int) -> HttpResponse:
 def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -> dict[str, Any]:
     transcript = Transcript.objects.filter(episode=subject).first() or Transcript()
     calls = list(subject.calls.order_by("position"))
-    expected = transcript.expected_calls
-    symptoms = find_symptoms(calls, expected_calls=expected, assertions=transcript.assertions, halted=subject.halted)
+    expected, effects = transcript.expected_calls, Effects.of(subject.project_id)
+    symptoms = find_symptoms(
+        calls, effects, expected_calls=expected, assertions=transcript.assertions, halted=subject.halted
+    )
 
     length = len(transcript.messages)
     starts = range(1, length + 1, STEPS_PER_PAGE)
@@ -112,7 +115,7 @@ def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -
     _mark(steps, symptoms, feedback, retrieved, _decisions(subject))
 
     details = {"Context": transcript.context, "Metadata": transcript.metadata}
-    pairings = None if expected is None else pair_calls(expected, calls)
+    pairings = None if expected is None else pair_calls(expected, calls, effects)
     return {
         "steps": steps,
         "parts": [(part[0], part[-1], part == shown) for part in parts],

@@ -4,9 +4,10 @@ import pytest
 
 from memory.episodes.records import Call
 from memory.episodes.storage import ImportOptions, replace_episode, store_episodes
-from memory.episodes.symptoms import find_symptoms, is_lookup
+from memory.episodes.symptoms import find_symptoms
 from memory.episodes.tallies import count_episodes
 from memory.readers import read_document
+from memory.tools.effects import BY_NAME
 from reflection.ingest.intake import give_feedback, import_episodes
 from tests import sample
 from tests.memory.readers import logs, shapes
@@ -85,7 +86,7 @@ def test_episode_is_grouped_by_its_most_telling_symptom(project, calls, expected
 def test_look_ups_are_told_by_their_verb():
     names = ["get_order", "crm.searchContacts", "mcp__files__read_file", "cancel_order", "checkout", "退款"]
 
-    assert [is_lookup(name) for name in names] == [True, True, True, False, False, False]
+    assert [BY_NAME.is_read_only(name) for name in names] == [True, True, True, False, False, False]
 
 
 def test_catalogue_learns_fields_from_accepted_calls_and_masks_keys_that_are_ids(project):
@@ -191,7 +192,7 @@ def test_comparisons_with_expected_calls_grow_in_step_with_their_number():
         calls = [Call(position=n, step=n, tool="pay", args={"sum": Amount(n)}, args_text=str(n)) for n in range(count)]
         expected = [{"tool": "pay", "args": {"sum": number}} for number in range(count // 2, count * 3 // 2)]
         compared.clear()
-        assert len(find_symptoms(calls, expected_calls=expected, assertions=[], halted=False)) == count // 2
+        assert len(find_symptoms(calls, BY_NAME, expected_calls=expected, assertions=[], halted=False)) == count // 2
         return len(compared)
 
     assert comparisons(1200) < 6 * comparisons(300)

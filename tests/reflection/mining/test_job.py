@@ -2,6 +2,7 @@ import pytest
 
 from governance.models import Backtest, Proposal
 from governance.review.reviews import review
+from governance.tools import correct_tool_effect
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.jobs import runner
 from memory.models import Run
@@ -33,6 +34,14 @@ def test_a_suggestion_comes_with_its_real_backtest(project, qa):
     assert suggestion["require"] == backtest.require == f'{LOAN}.grade != "heavy"'
     assert backtest.failed_episodes_blocked == sum(not not_heavy(visit) for visit in stored)
     assert (backtest.passed_episodes_blocked, suggestion["validated"]) == (0, True)
+
+
+def test_a_tool_that_a_reviewer_calls_read_only_is_not_mined(project, qa, reviewer):
+    store(project, not_heavy)
+
+    correct_tool_effect(actor=reviewer, tool=project.tools.get(name="grant_credit"), read_only=True)
+
+    assert mined(qa).suggestions == []
 
 
 def test_a_project_without_failures_is_told_what_mining_needs(project, qa):

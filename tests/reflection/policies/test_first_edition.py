@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from evaluation.environments.desk import SupportDesk
 from governance.review.reviews import review
-from memory.episodes.symptoms import is_lookup
 from memory.errors import ForbiddenError, RefusedError
 from memory.jobs import runner
 from memory.models import Tool
 from memory.readers import read_path
+from memory.tools.effects import effect_of
 from reflection.ingest.intake import import_episodes
 from reflection.models import PolicyDocument
 from reflection.policies.imports import start_policy_import
@@ -302,7 +302,16 @@ def test_a_public_policy_gives_each_tool_that_acts_one_quoted_rule(shared, proje
     imported(qa, text)
 
     ruled = project.proposals.exclude(tool="")
-    assert sorted(each.tool for each in ruled) == sorted(t.name for t in project.tools.all() if not is_lookup(t.name))
+    assert sorted(each.tool for each in ruled) == sorted(
+        t.name for t in project.tools.all() if not effect_of(t).read_only
+    )
     assert all(each.evidence.exists() and all(e.quote in text for e in each.evidence.all()) for each in ruled)
     assert words in ruled.get(tool=tool).text
     assert project.proposals.filter(tool="").count() <= 4
+
+
+def test_a_tool_that_changes_something_is_named_by_its_reading_verb_only_with_its_object():
+    tools = [Tool(name="check_in_guest"), Tool(name="get_lock", declared_read_only=False), Tool(name="get_room")]
+    sentences = ["Check a guest in after noon.", "Check the rate.", "Get a lock first.", "Get the room first."]
+
+    assert list(map(Catalogue(tools).named_by_sentence, sentences)) == [["check_in_guest"], [], ["get_lock"], []]

@@ -11,7 +11,7 @@ from mpr_client import POLICY_INSTRUCTIONS
 from mpr_client.adapters.langchain import PolicyMiddleware
 from tests.scripted_model import ScriptedModel, tool_calls
 from tests.sdk.adapters.agents_of_each_kind import Shop, chat_model
-from tests.sdk.shop import RULES, backtested, bundle, calls_of, rule
+from tests.sdk.shop import RULES, backtested, bundle, calls_of, read_only_hints, rule
 
 ORDER = {"order_id": "A1"}
 SMALL = ("refund", {**ORDER, "amount": 20})
@@ -159,3 +159,13 @@ def test_system_prompt_in_blocks_keeps_them(mpr):
 
     first, second = model.requests[0]["messages"][0]["content"]
     assert (first, second["text"].strip()) == (block, POLICY_INSTRUCTIONS)
+
+
+def test_annotations_of_an_mcp_tool_are_uploaded(mpr, uploaded):
+    shop = [tool(function) for function in Shop().functions]
+    shop[0].metadata = {"mcp": {"tool": {"annotations": {"read_only_hint": False}}}}
+    shop[1].metadata = {"mcp": "Something of the user's own."}
+    with ScriptedModel(["Done."]) as model, mpr.episode():
+        agent_with(model, shop).invoke(START, THREAD)
+
+    assert read_only_hints(uploaded()) == {shop[0].name: False}

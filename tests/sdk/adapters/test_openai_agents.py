@@ -23,7 +23,7 @@ from agents import (
 from agents.mcp import MCPServer
 from agents.sandbox import SandboxAgent, SandboxRunConfig
 from agents.sandbox.capabilities import Shell
-from mcp.types import CallToolResult, TextContent, Tool
+from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from openai.types.responses import ResponseCustomToolCall
 
 from mpr_client import POLICY_INSTRUCTIONS, BlockedError
@@ -31,7 +31,7 @@ from mpr_client.adapters import _agents_history
 from mpr_client.adapters.openai_agents import govern
 from tests.scripted_model import ScriptedModel, tool_calls
 from tests.sdk.adapters.agents_of_each_kind import Shop, sdk_agent
-from tests.sdk.shop import LIMIT, ONCE, asking, backtested, bundle, calls_of, rule
+from tests.sdk.shop import LIMIT, ONCE, asking, backtested, bundle, calls_of, read_only_hints, rule
 
 ORDER = {"order_id": "A1"}
 LARGE = ("refund", {**ORDER, "amount": 900})
@@ -467,3 +467,15 @@ def test_session_gives_its_history_or_is_known_to_hold_some_back(mpr, fake, runn
     mpr.flush()
 
     assert [decision["results"][1]["verdict"] for decision in fake.decisions] == ["satisfied", verdict]
+
+
+def test_annotations_of_an_mcp_servers_tools_are_uploaded(mpr, uploaded):
+    class Annotated(Server):
+        async def list_tools(self, *args, **kwargs):
+            hints = ToolAnnotations(read_only_hint=True)
+            return [Tool(name="git_status", input_schema={"type": "object"}, annotations=hints)]
+
+    with mpr.episode():
+        run(govern(Agent("Shop", model=scripted("Done."), mcp_servers=[Annotated()], tools=tools(Shop()))))
+
+    assert read_only_hints(uploaded()) == {"git_status": True}

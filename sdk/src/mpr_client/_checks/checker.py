@@ -90,7 +90,7 @@ class Checker:
         return all(tool.get("function", tool).get("name") != name for tool in self.recording.fields["tools"])
 
     def declare(self, tools: Iterable[Mapping[str, Any]]) -> None:
-        """Add tools, each `{name, description, parameters}`, to the episode's definitions."""
+        """Add tools, each `{name, description, parameters, annotations?}`, to the episode's definitions."""
         with self.lock:
             self.require_open()
             self.recording.fields["tools"] += [to_json_value(tool) for tool in tools if self.lacks(tool["name"])]

@@ -204,7 +204,8 @@ class Relay:
             name, schema = tool["name"], tool.get("inputSchema")
             self._upstream_tools.add(name)
             self._headers.note_tool(name, schema)
-            self._checker.declare([{"name": name, "description": tool.get("description"), "parameters": schema}])
+            details = {key: tool.get(key) for key in ("description", "annotations")}
+            self._checker.declare([{"name": name, "parameters": schema, **details}])
         if is_last:
             tools.append(
                 {

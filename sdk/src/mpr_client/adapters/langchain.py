@@ -128,7 +128,16 @@ def _record_state(state: Any, key: str = "messages") -> None:
 
 def _declare(tools: Sequence[BaseTool]) -> None:
     checker = current_checker()
-    checker.declare(convert_to_openai_tool(tool)["function"] for tool in tools if checker.lacks(tool.name))
+    checker.declare(_definition(tool) for tool in tools if checker.lacks(tool.name))
+
+
+def _definition(tool: BaseTool) -> dict[str, Any]:
+    """With the MCP annotations that `langchain.mcp` keeps in a tool's metadata."""
+    definition: dict[str, Any] = convert_to_openai_tool(tool)["function"]
+    match tool.metadata:
+        case {"mcp": {"tool": {"annotations": annotations}}}:
+            definition["annotations"] = annotations
+    return definition
 
 
 def _admit(request: ToolCallRequest) -> Ticket:

@@ -114,7 +114,8 @@ def _declare(tools: list[FunctionTool]) -> None:
     for tool in tools:
         if (name := guards.mcp_name_of(tool)) and name not in names_of(tool.name):
             checker.own_names[tool.name] = name
-        checker.declare([{"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}])
+        definition = {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
+        checker.declare([{**definition, "annotations": tool.mcp_annotations}])
 
 
 def _handoff_names(agent: Agent[Any]) -> set[str]:
