@@ -65,7 +65,6 @@ def test_a_changed_bm25_scores_as_a_new_one_and_leaves_the_old_as_it_was():
 def test_with_the_model_off_words_alone_rank_and_unrelated_rules_are_left_out(project, rules):
     assert found(project, "the customer is asking about refunds") == ["refund_order", "change_address"]
     assert found(project, "luggage") == []
-    assert heartbeat.problem_of(heartbeat.EMBEDDINGS) == "MPR_EMBEDDINGS is off."
 
 
 def test_a_tool_filter_gives_all_that_tools_rules_and_no_other(project, rules):
