@@ -6,7 +6,8 @@ from governance.models import Role
 from memory.database.locks import locked
 from memory.errors import RefusedError
 from memory.models import Tool
-from memory.tools.effects import effect_of, start_regrouping
+from memory.tools.catalogue import start_regrouping
+from memory.tools.effects import effect_of
 
 
 def correct_tool_effect(*, actor: Actor, tool: Tool, read_only: bool | None) -> None:

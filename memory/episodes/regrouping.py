@@ -6,7 +6,7 @@ from memory.database.locks import batches_of_ids, locked_batch
 from memory.episodes.symptoms import group_of, stored_symptoms
 from memory.episodes.tallies import changing
 from memory.jobs import runner
-from memory.models import Episode, Regrouping
+from memory.models import Episode, Project, Regrouping
 from memory.tools.effects import Effects
 
 EPISODES_AT_ONCE = 100
@@ -17,16 +17,16 @@ def run_regrouping(job: Regrouping) -> None:
     for ids in batches_of_ids(job.project.episodes.filter(pk__gt=job.progress), EPISODES_AT_ONCE):
         batch = Episode.objects.filter(pk__in=ids, erased_at=None)
         # Most batches have nothing to change, and need no lock.
-        if _new_groups(batch, job.project_id):
+        if _new_groups(batch, job.project):
             with locked_batch(job.project):
-                for episode, group in _new_groups(batch, job.project_id).items():
+                for episode, group in _new_groups(batch, job.project).items():
                     with changing(episode):
                         episode.symptom, episode.symptom_tool = group
         runner.report_progress(job, ids[-1])
 
 
-def _new_groups(episodes: QuerySet[Episode], project_id: int) -> dict[Episode, tuple[str, str]]:
-    effects = Effects.of(project_id)
+def _new_groups(episodes: QuerySet[Episode], project: Project) -> dict[Episode, tuple[str, str]]:
+    effects = Effects.of(project)
     return {
         episode: group
         for episode, calls, symptoms in stored_symptoms(list(episodes.all()), effects)

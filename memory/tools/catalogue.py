@@ -10,9 +10,10 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from memory.episodes.records import Call
-from memory.models import Mode, Project, Tool
+from memory.jobs import runner
+from memory.models import JobState, Mode, Project, Regrouping, Tool
 from memory.text import storable
-from memory.tools.effects import effect_of, start_regrouping
+from memory.tools.effects import effect_of
 from memory.tools.names import name_words
 from mpr_client._engine import MISSING_HISTORY, Reading, Scope, covers, items_of, names_of
 
@@ -58,6 +59,13 @@ def find_or_add_tools(*, project: Project, names: Sequence[str]) -> list[Tool]:
             tools[name] = project.tools.create(name=name, first_seen_at=now, last_seen_at=now, alert=alert)
         tools_added.send(Tool, project=project, names=new)
     return list(tools.values())
+
+
+def start_regrouping(project: Project) -> None:
+    """Have stored episodes grouped again, after a tool's effect has changed. The caller holds the project's lock."""
+    # The update locks a waiting job's row, so no worker starts on it before the change is committed.
+    if not Regrouping.objects.filter(project=project, state=JobState.WAITING).update(progress=0):
+        runner.enqueue(Regrouping(project=project))
 
 
 def end_alerts(project: Project, scope: Scope) -> None:

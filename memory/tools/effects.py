@@ -4,11 +4,12 @@ The answer shapes symptoms, reflections, policy import and suggested constraints
 """
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from memory.jobs import runner
-from memory.models import JobState, Project, Regrouping, Tool
 from memory.tools.names import SCRATCHPAD_WORDS, name_words, suggests_read_only, without_namespace
+
+if TYPE_CHECKING:  # The miner runs without a database.
+    from memory.models import Project, Tool
 
 
 class Effect(NamedTuple):
@@ -16,7 +17,7 @@ class Effect(NamedTuple):
     source: Literal["reviewer", "annotations", "name"]
 
 
-def effect_of(tool: Tool) -> Effect:
+def effect_of(tool: "Tool") -> Effect:
     if tool.corrected_read_only is not None:
         return Effect(tool.corrected_read_only, "reviewer")
     if tool.declared_read_only is not None:
@@ -27,13 +28,13 @@ def effect_of(tool: Tool) -> Effect:
 class Effects:
     """`effect_of` for any tool's name. One that is not among `tools` is judged by its name."""
 
-    def __init__(self, tools: Iterable[Tool] = ()) -> None:
+    def __init__(self, tools: Iterable["Tool"] = ()) -> None:
         self._read_only = {tool.name: effect_of(tool).read_only for tool in tools}
 
     @classmethod
-    def of(cls, project: Project | int) -> "Effects":
-        stated = Tool.objects.filter(project=project).exclude(corrected_read_only=None, declared_read_only=None)
-        return cls(stated.only("name", "corrected_read_only", "declared_read_only"))
+    def of(cls, project: "Project") -> "Effects":
+        stated = project.tools.exclude(corrected_read_only=None, declared_read_only=None)
+        return cls(stated.only("project", "name", "corrected_read_only", "declared_read_only"))
 
     def is_read_only(self, tool: str) -> bool:
         return self._read_only.get(tool, suggests_read_only(tool))
@@ -44,10 +45,3 @@ class Effects:
 
 
 BY_NAME = Effects()
-
-
-def start_regrouping(project: Project) -> None:
-    """Have stored episodes grouped again, after a tool's effect has changed. The caller holds the project's lock."""
-    # The update locks a waiting job's row, so no worker starts on it before the change is committed.
-    if not Regrouping.objects.filter(project=project, state=JobState.WAITING).update(progress=0):
-        runner.enqueue(Regrouping(project=project))

@@ -100,7 +100,7 @@ def raw_step(request: Request, pk: int, number: int) -> HttpResponse:
 def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -> dict[str, Any]:
     transcript = Transcript.objects.filter(episode=subject).first() or Transcript()
     calls = list(subject.calls.order_by("position"))
-    expected, effects = transcript.expected_calls, Effects.of(subject.project_id)
+    expected, effects = transcript.expected_calls, Effects.of(request.project)
     symptoms = find_symptoms(
         calls, effects, expected_calls=expected, assertions=transcript.assertions, halted=subject.halted
     )
