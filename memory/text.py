@@ -1,4 +1,4 @@
-"""Making text fit for a column, a page or a digest."""
+"""Cleans, shortens, validates and hashes text for storage and search."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def is_storable(text: str) -> bool:
-    """PostgreSQL cannot hold NUL, and UTF-8 cannot hold half of a surrogate pair."""
+    """Whether it has no NUL, which PostgreSQL cannot hold, and no lone surrogate, which UTF-8 cannot."""
     if text.isascii():
         return "\x00" not in text
     return UNSTORABLE.search(text) is None
@@ -32,7 +32,7 @@ def excerpt(text: str, length: int) -> str:
 
 
 def checked_text(text: str, field: str, *, required: bool = False, longest: int = limits.TEXT_CHARACTERS) -> str:
-    """A person's words, trimmed and within their limit."""
+    """The text, storable and trimmed. Raises a RefusedError that names `field` if it is too long or missing."""
     text = storable(text).replace("\r\n", "\n").strip()
     if required and not text:
         raise RefusedError(f"{field} must not be empty.", field=field)

@@ -64,9 +64,9 @@ def _records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         source = Source(stream)
         for item in split_text(Scanner(source.chunks()), path.name):
             if isinstance(item, Rejected):
-                raise RefusedError(f"{item.where}: {source.fault or item.reason}", field="file")
+                raise RefusedError(f"{item.where}: {source.error or item.reason}", field="file")
             if not isinstance(item.value, dict):
                 raise RefusedError(f"{item.where} is not a JSON object.", field="file")
             yield item
-        if source.fault:
-            raise RefusedError(f"{path.name}: {source.fault}", field="file")
+        if source.error:
+            raise RefusedError(f"{path.name}: {source.error}", field="file")

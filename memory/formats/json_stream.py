@@ -45,7 +45,7 @@ class Scanner:
         self._column = 1
 
     def mark(self) -> tuple[int, int]:
-        """Let go of everything before the next value, and give that value's line and column."""
+        """Discard the text before the next value, and return that value's line and column."""
         self.peek()
         self._release()
         return self._line, self._column

@@ -27,10 +27,10 @@ _HEADER_SEARCH_ROWS = 50
 _WORKBOOK_BYTES = 200 * limits.MEGABYTE
 _WORKBOOK_COLUMNS = 256
 _COLUMNS_NAMED = 20
-# Apostrophes count too, so that text which already starts with the guard comes back unchanged.
+# Apostrophes count too, so that text which already starts with one comes back unchanged.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 # Exactly three zeros could also be a thousand.
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,](?:0{1,2}|0{4,}))?")
+_INTEGER = re.compile(r"([+-]?\d+)(?:[.,](?:0{1,2}|0{4,}))?")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[Ee]\+0?\d")
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.EPISODE_BYTES))
@@ -43,12 +43,12 @@ class Row:
     where: str
     cells: dict[str, str]
     """Only the columns that the table has."""
-    fault: str = ""
+    error: str = ""
     """Why the cells cannot be trusted. Reading one raises this as a RefusedError."""
 
     def __getitem__(self, column: str) -> str:
-        if self.fault:
-            raise RefusedError(self.fault)
+        if self.error:
+            raise RefusedError(self.error)
         return self.cells.get(column, "")
 
     def name(self, column: str) -> str:
@@ -56,7 +56,7 @@ class Row:
         text = unicodedata.normalize("NFKC", self[column])
         if _SCIENTIFIC.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
             return str(int(number))
-        match = _WHOLE_NUMBER.fullmatch(text)
+        match = _INTEGER.fullmatch(text)
         return match[1] if match else self[column]
 
     def integer(self, column: str) -> int | None:
@@ -110,25 +110,25 @@ def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterat
         yield line.getvalue()
 
 
-def _plain(heading: str) -> str:
+def _key_of(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading.casefold())
 
 
 def _headings(columns: Columns) -> _Headings:
     """Each way to head a column, with that column and whether it is an alias."""
     aliases = columns if isinstance(columns, Mapping) else {}
-    headings = {_plain(alias): (column, True) for column, others in aliases.items() for alias in others}
-    return headings | {_plain(column): (column, False) for column in columns}
+    headings = {_key_of(alias): (column, True) for column, others in aliases.items() for alias in others}
+    return headings | {_key_of(column): (column, False) for column in columns}
 
 
-def _known(cells: list[str], headings: _Headings) -> set[str]:
-    return {headings[plain][0] for plain in map(_plain, cells) if plain in headings}
+def _columns_in(cells: list[str], headings: _Headings) -> set[str]:
+    return {headings[key][0] for key in map(_key_of, cells) if key in headings}
 
 
 def _find_table(place: str, lines: _Lines, headings: _Headings, required: Columns) -> _Table:
     """The header is the row that names most columns: a title above it may well be the word "Feedback"."""
     candidates = [
-        _Table(place, number, cells, _known(cells, headings), []) for number, cells in lines[:_HEADER_SEARCH_ROWS]
+        _Table(place, number, cells, _columns_in(cells, headings), []) for number, cells in lines[:_HEADER_SEARCH_ROWS]
     ]
     best = max(
         candidates,
@@ -144,18 +144,18 @@ def _rows(table: _Table, headings: _Headings) -> Iterator[Row]:
     for number, cells in table.body:
         if cells == names:
             continue
-        values = {column: _unguard(cells[at]) if at < len(cells) else "" for column, at in positions.items()}
-        fault = ""
+        values = {column: _unescaped(cells[at]) if at < len(cells) else "" for column, at in positions.items()}
+        error = ""
         if any(cells[len(names) :]):
-            fault = "The row has more cells than the header. Put quotes around text that holds the separator."
-        if fault or any(values.values()):
-            yield Row(f"{place}, row {number}", values, fault)
+            error = "The row has more cells than the header. Put quotes around text that holds the separator."
+        if error or any(values.values()):
+            yield Row(f"{place}, row {number}", values, error)
 
 
 def _positions(where: str, names: list[str], headings: _Headings) -> dict[str, int]:
     candidates: dict[str, list[tuple[bool, int]]] = {}
     for position, heading in enumerate(names):
-        if found := headings.get(_plain(heading)):
+        if found := headings.get(_key_of(heading)):
             candidates.setdefault(found[0], []).append((found[1], position))
     positions = {}
     for column, places in candidates.items():
@@ -167,7 +167,7 @@ def _positions(where: str, names: list[str], headings: _Headings) -> dict[str, i
     return positions
 
 
-def _unguard(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     return cell[1:].strip() if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -180,7 +180,7 @@ def _text_table(data: bytes, name: str, headings: _Headings) -> tuple[str, _Line
 
     def columns_found(delimiter: str) -> tuple[int, int]:
         top = islice(csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter), 1000)
-        return max(((len(_known(cells, headings)), len(cells)) for cells in top), default=(0, 0))
+        return max(((len(_columns_in(cells, headings)), len(cells)) for cells in top), default=(0, 0))
 
     return name, _text_lines(text, max(_DELIMITERS, key=columns_found), name)
 
@@ -196,7 +196,7 @@ def _text_lines(text: str, delimiter: str, name: str) -> _Lines:
         rows.append(row)
         if row != [end] and reader.line_num == len(source):
             raise RefusedError(f"{name}, row {len(rows)}: a quotation mark is opened and never closed.")
-        if reader.line_num > first + 1 and _swallows_rows(source[first : reader.line_num], row, delimiter):
+        if reader.line_num > first + 1 and _joins_rows(source[first : reader.line_num], row, delimiter):
             raise RefusedError(
                 f"{name}, row {len(rows)}: a quotation mark on line {first + 1} makes one cell of everything up to "
                 f"line {reader.line_num}. Remove it, or put the cell in quotes and double each mark inside."
@@ -206,13 +206,13 @@ def _text_lines(text: str, delimiter: str, name: str) -> _Lines:
     return [(number, cells) for number, cells in lines if any(cells)]
 
 
-def _swallows_rows(lines: list[str], row: list[str], delimiter: str) -> bool:
+def _joins_rows(lines: list[str], row: list[str], delimiter: str) -> bool:
     """Whether a row of several lines is really several rows, joined by a stray quotation mark and a later one."""
     separator = re.escape(delimiter)
     cell = rf'(?: *"(?:[^"]|"")*+" *|(?! *")[^{separator}\n]*+)'
     if not re.fullmatch(rf"{cell}(?:{separator}{cell})*+", "\n".join(lines)):
         return True
-    # The later mark may happen to end a cell. Then each line still has a whole row, with an id like the first one's.
+    # The later mark may happen to end a cell. Then each line still has a full row, with an id like the first one's.
     alone = [line.split(delimiter) for line in lines if line.strip()]
     ids = {re.sub(r"\d+", "0", cells[0]) for cells in alone}
     return (
@@ -256,7 +256,7 @@ def _sheet_lines(rows: Iterable[Sequence[object]], headings: _Headings) -> _Line
         if any(value is not None and _cell_text(value) for value in row[:_WORKBOOK_COLUMNS])
     )
     top = list(islice(filled, _HEADER_SEARCH_ROWS))
-    cells = [(at, _plain(_cell_text(value))) for _, row in top for at, value in enumerate(row) if value is not None]
+    cells = [(at, _key_of(_cell_text(value))) for _, row in top for at, value in enumerate(row) if value is not None]
     named = sorted({at for at, _ in cells})[:_COLUMNS_NAMED]
     kept = sorted({*named, *(at for at, heading in cells if heading in headings)})
     return [

@@ -10,8 +10,8 @@ from memory.errors import RefusedError, TooLargeError
 from memory.formats.json_stream import Scanner
 from memory.formats.json_values import check_depth
 from memory.readers import dialects
-from memory.readers.formats import KNOWN_FORMATS, is_piece, read_files
-from memory.readers.sections import whole_records
+from memory.readers.formats import KNOWN_FORMATS, is_episode_part, read_files
+from memory.readers.sections import standalone_records
 from memory.readers.sources import FILE_KINDS, Source, files_in, sources_in
 from memory.readers.splitter import Items, join_messages, split_text, split_value
 
@@ -22,21 +22,21 @@ BATCH_EPISODES = 1000
 
 def read_path(path: Path) -> Iterator[EpisodeRecord | Rejected]:
     """The episodes of a file, or of the JSON files under a folder, over which a trace may be spread."""
-    return _placed(_path_files(path))
+    return _with_sources(_path_files(path))
 
 
 def read_stream(stream: BinaryIO, name: str) -> Iterator[EpisodeRecord | Rejected]:
     """The episodes of one file, which is read once and need not be seekable."""
-    return _placed(_stream_files(stream, name))
+    return _with_sources(_stream_files(stream, name))
 
 
 def read_section(stream: BinaryIO, name: str, first_line: int) -> Iterator[EpisodeRecord | Rejected]:
     """The episodes of one of the sections that `sections.cut` made. It may raise `sections.NeedsWholeFileError`."""
-    return _placed([whole_records(split_text(Scanner(Source(stream).chunks(), first_line), name))])
+    return _with_sources([standalone_records(split_text(Scanner(Source(stream).chunks(), first_line), name))])
 
 
 def read_document(value: object) -> list[EpisodeRecord]:
-    """The episodes of one parsed body. The first fault refuses them all."""
+    """The episodes of one parsed body. The first error refuses them all."""
     records = []
     for _, result in read_files([split_value(value, "body")], strict=True):
         if isinstance(result, RefusedError):
@@ -52,22 +52,22 @@ def is_batch(value: object) -> bool:
     if not isinstance(value, list) or dialects.is_conversation(value):
         return False
     first = next(split_value(value[:1], "body"), None)
-    return first is None or isinstance(first, Rejected) or not is_piece(first.value)
+    return first is None or isinstance(first, Rejected) or not is_episode_part(first.value)
 
 
 def read_batch(value: object) -> list[EpisodeRecord | Rejected]:
     """The episodes of one parsed body, with each bad one rejected by its place, such as "episode 3"."""
-    readings = list(islice(read_files([_within_depth(value)], strict=True), BATCH_EPISODES + 1))
-    if len(readings) > BATCH_EPISODES:
+    results = list(islice(read_files([_within_depth(value)], strict=True), BATCH_EPISODES + 1))
+    if len(results) > BATCH_EPISODES:
         raise TooLargeError(f"One request takes up to {BATCH_EPISODES:,} episodes.", field="body")
     return [
         Rejected(where.replace("body, record", "episode"), each.message) if isinstance(each, RefusedError) else each
-        for where, each in readings
+        for where, each in results
     ]
 
 
 def _within_depth(body: object) -> Items:
-    """The records of a body. In a batch the limit on nesting is each episode's own, so that it costs no other."""
+    """The records of a body. In a batch, an episode that is nested too deep is rejected alone."""
     if not (isinstance(body, list) and all(isinstance(record, dict) for record in body) and is_batch(body)):
         check_depth(body, field="body")
         yield from split_value(body, "body")
@@ -80,7 +80,7 @@ def _within_depth(body: object) -> Items:
             yield Rejected(f"body, record {place}", error.message)
 
 
-def _placed(files: Iterable[Items]) -> Iterator[EpisodeRecord | Rejected]:
+def _with_sources(files: Iterable[Items]) -> Iterator[EpisodeRecord | Rejected]:
     for where, result in read_files(files):
         if isinstance(result, RefusedError):
             yield Rejected(where, result.message)
@@ -120,5 +120,5 @@ def _source_items(source: Source, name: str) -> Items:
     if first:
         yield first
         yield from items
-    if source.fault or not first:
-        yield Rejected(name, source.fault or f"The file holds no episodes. {KNOWN_FORMATS}")
+    if source.error or not first:
+        yield Rejected(name, source.error or f"The file holds no episodes. {KNOWN_FORMATS}")

@@ -5,7 +5,7 @@ from typing import Any
 from memory.episodes.records import EpisodeRecord, Message
 from memory.episodes.transcripts import stated_calls
 from memory.readers import blocks, chat
-from memory.readers.fields import Json, a_clock, a_count, a_task, dig, objects, present, refuse
+from memory.readers.fields import Json, a_count, a_log_time, a_task, as_dict, as_list, dig, objects, present
 
 _PASSED, _FAILED = 1, 2
 
@@ -28,7 +28,7 @@ def read(record: Json) -> EpisodeRecord:
     for event in events:
         append(messages, event)
     keep_last_results(messages)
-    chat.check_messages(messages or refuse("events", "must hold at least one message"), "events")
+    chat.check_messages(messages, "events", required=True)
     status = _get(record, "final_eval_status")
     return EpisodeRecord(
         messages=messages,
@@ -36,26 +36,26 @@ def read(record: Json) -> EpisodeRecord:
         task=a_task(_get(record, "eval_id"), "eval_id"),
         trial=a_count(_get(record, "repetition_index"), "repetition_index"),
         outcome="passed" if status == _PASSED else "failed" if status == _FAILED else None,
-        now=a_clock(events[0].get("timestamp")),
+        now=a_log_time(events[0].get("timestamp")),
         expected_calls=_expected_calls(record),
         metadata=present(session_id=session.get("id"), agent=_get(session, "app_name")),
     )
 
 
 def append(messages: list[Message], event: Json) -> None:
-    """A partial event is a fragment of one that follows, and one without content only changes the state."""
-    parts = dig(event, "content", "parts")
-    if isinstance(parts, list) and parts and not event.get("partial"):
+    """Add an event's steps. A partial event is repeated by a later one, and one without content has none."""
+    parts = as_list(dig(event, "content", "parts"))
+    if parts and not event.get("partial"):
         role = "user" if event.get("author") == "user" else "assistant"
         name = present(name=None if role == "user" else event.get("author"))
         blocks.append(messages, {"role": role, **name, "parts": [_part(part) for part in parts]})
 
 
 def keep_last_results(messages: list[Message]) -> None:
-    """A call that runs long, or waits for confirmation, is answered twice. The first answer is only a notice."""
+    """Turn all but a call's last result into system steps. ADK answers a slow or unconfirmed call twice."""
     answers: dict[str, int] = {}
     for index, message in enumerate(messages):
-        for call in calls if isinstance(calls := message.get("tool_calls"), list) else ():
+        for call in as_list(message.get("tool_calls")):
             answers.pop(str(dig(call, "id")), None)
         if message.get("role") == "tool" and (call_id := str(message.get("tool_call_id") or "")):
             if (earlier := answers.get(call_id)) is not None:
@@ -79,7 +79,7 @@ def _invocations(record: Json, side: str = "actual") -> list[Json]:
 
 
 def _expected_calls(result: Json) -> list[Json] | None:
-    """A case that is judged only by its answers records no calls, which does not say that none were expected."""
+    """The expected calls, or None if none are listed: a case that is judged by its answers lists none."""
     turns = [turn for turn in _invocations(result, "expected") if _get(turn, "intermediate_data")]
     messages: list[Message] = []
     for event in (event for turn in turns for event in _events_of(turn)):
@@ -100,8 +100,8 @@ def _events_of(invocation: Json) -> list[Json]:
     ]
 
 
-def _session(result: Json) -> Json | None:
-    return session if isinstance(session := _get(result, "session_details"), dict) else None
+def _session(result: Json) -> Json:
+    return as_dict(_get(result, "session_details"))
 
 
 def _get(holder: object, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from memory.episodes.records import EpisodeRecord, Message
 from memory.readers import chat
-from memory.readers.fields import Json, a_clock, a_reward, dig, objects, present, refuse
+from memory.readers.fields import Json, a_log_time, a_reward, dig, objects, present, refuse, without
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 
@@ -22,7 +22,7 @@ def read(record: Json) -> EpisodeRecord:
         messages=messages,
         format="atif",
         reward=a_reward(reward, "reward") if isinstance(reward, int | float) else None,
-        now=a_clock(steps[0].get("timestamp")),
+        now=a_log_time(steps[0].get("timestamp")),
         tools=chat.readable_tools(dig(record, "agent", "tool_definitions")),
         # Neither id names one episode: a session is shared, and a trajectory id is unique only in its file.
         metadata=present(
@@ -58,9 +58,7 @@ def _messages(trajectory: Json, prefix: str) -> list[Message]:
 
 def _message(step: Json, field: str) -> Message:
     role = _ROLES.get(str(step.get("source"))) or refuse(f"{field}.source", "must be system, user or agent")
-    extras = {
-        key: value for key, value in step.items() if key not in ("source", "message", "tool_calls", "observation")
-    }
+    extras = without(step, "source", "message", "tool_calls", "observation")
     calls = [
         chat.tool_call(call.get("tool_call_id"), call.get("function_name"), call.get("arguments"))
         for call in objects(step.get("tool_calls"), f"{field}.tool_calls")

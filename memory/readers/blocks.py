@@ -2,7 +2,7 @@
 
 from memory.episodes.records import Message
 from memory.readers.chat import tool_call, tool_result
-from memory.readers.fields import Json, dig, either
+from memory.readers.fields import Json, as_list, dig, either, without
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call", "tool-call")
 _RESULTS = ("tool_result", "tool_call_response", "tool-result", "tool-error")
@@ -13,16 +13,14 @@ _CALL_IDS = ("tool_use_id", "toolUseId", "toolCallId", "tool_call_id", "id")
 
 
 def matches(message: Json) -> bool:
-    content = message.get("content")
-    if "parts" in message:
-        return True
-    return isinstance(content, list) and any(_call(part) or _result(part) or _is_approval(part) for part in content)
+    content = as_list(message.get("content"))
+    return "parts" in message or any(_call(part) or _result(part) or _is_approval(part) for part in content)
 
 
 def append(messages: list[Message], source: Json) -> None:
-    """Each result becomes a step of its own; the text and the calls between results stay together."""
+    """Add a message as steps: one for each result, and one for the text and calls between results."""
     parts = either(source, "parts", "content")
-    base = {key: value for key, value in source.items() if key not in ("parts", "content", "tool_calls")}
+    base = without(source, "parts", "content", "tool_calls")
     count = len(messages)
     content: list[object] = []
     calls: list[Json] = list(source.get("tool_calls") or [])

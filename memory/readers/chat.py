@@ -7,7 +7,7 @@ from memory import limits
 from memory.episodes.records import Message
 from memory.episodes.transcripts import as_text
 from memory.errors import RefusedError, TooLargeError
-from memory.readers.fields import Json, a_list, a_name, an_object, decoded, dig, either, present, refuse
+from memory.readers.fields import Json, a_list, a_name, an_object, as_list, decoded, dig, either, present, refuse
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
@@ -27,14 +27,20 @@ def check_steps(count: int, field: str) -> None:
         raise TooLargeError(f"The episode has more than the limit of {limits.EPISODE_STEPS:,} steps.", field=field)
 
 
+def json_bytes(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode("utf-8", "surrogatepass"))
+
+
 def check_size(messages: list[Message]) -> None:
     """Refuse a transcript that was put together from many records, and has outgrown the limit on one."""
-    if len(json.dumps(messages, ensure_ascii=False).encode("utf-8", "surrogatepass")) > limits.EPISODE_BYTES:
+    if json_bytes(messages) > limits.EPISODE_BYTES:
         raise TooLargeError(f"The episode is larger than the limit of {limits.EPISODE_BYTES // limits.MEGABYTE} MB.")
 
 
-def check_messages(messages: list[Message], field: str) -> None:
-    """Refuse a transcript whose calls could not be indexed."""
+def check_messages(messages: list[Message], field: str, *, required: bool = False) -> None:
+    """Refuse a transcript whose calls could not be indexed, or an empty one that is `required`."""
+    if required and not messages:
+        refuse(field, "must hold at least one message")
     check_steps(len(messages), field)
     for index, message in enumerate(messages):
         if message.get("role") not in ROLES:
@@ -50,19 +56,19 @@ def check_messages(messages: list[Message], field: str) -> None:
 def _check_call(value: object, field: str) -> None:
     call = an_object(value, field)
     function = an_object(call.get("function") or call.get("custom") or call, f"{field}.function")
-    # Small models do send an empty name. That is the agent's failure, and no fault in the record.
+    # Small models do send an empty name. That is the agent's failure, and no error in the record.
     if "name" not in function or not isinstance(function["name"], str | None):
         refuse(field, "must name its tool")
     a_name(function["name"], f"{field}.name")
 
 
 def readable_tools(value: object) -> list[Json]:
-    """As `declared_tools`, but a definition that cannot be read costs the catalogue an entry, not the episode."""
+    """As `declared_tools`, but a definition that cannot be read is skipped."""
     definitions = decoded(value)
     if isinstance(definitions, dict):
         definitions = [{"name": name, **tool} for name, tool in definitions.items() if isinstance(tool, dict)]
     tools = []
-    for definition in definitions if isinstance(definitions, list) else []:
+    for definition in as_list(definitions):
         with suppress(RefusedError):
             tools += declared_tools([decoded(definition)], "tools")
     return tools

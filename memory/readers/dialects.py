@@ -5,9 +5,8 @@ from typing import Any
 from memory import limits
 from memory.episodes.records import Message
 from memory.readers import adk, blocks, chat, langchain, pydantic_ai, responses, tool_parts
-from memory.readers.fields import Json, a_list, decoded, dig, either, objects
+from memory.readers.fields import Json, a_list, as_list, decoded, dig, either, objects, without
 
-_PLAIN_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal"})
 _OTHER_ROLES = {
     "human": "user",
     "ipython": "tool",
@@ -25,9 +24,7 @@ def is_message(value: object) -> bool:
 
 
 def is_conversation(value: object) -> bool:
-    if not isinstance(value, list):
-        return False
-    return is_message(next((item for item in value if is_message(item) or not _is_unknown_item(item)), None))
+    return is_message(next((item for item in as_list(value) if is_message(item) or not _is_unknown_item(item)), None))
 
 
 def _is_unknown_item(item: object) -> bool:
@@ -35,11 +32,11 @@ def _is_unknown_item(item: object) -> bool:
     return isinstance(item, dict) and responses.is_item(item) and item.keys().isdisjoint({"messages", "message"})
 
 
-def convert(value: object, field: str) -> tuple[list[Message], str]:
+def convert(value: object, field: str, *, required: bool = False) -> tuple[list[Message], str]:
     """The checked messages, and the name of their dialect."""
     items = [(isinstance(item, list) and langchain.from_pair(item)) or item for item in a_list(decoded(value), field)]
     messages, dialect = translate(objects(items, field), field)
-    chat.check_messages(messages, field)
+    chat.check_messages(messages, field, required=required)
     return messages, dialect
 
 
@@ -53,9 +50,6 @@ def translate(items: list[Json], field: str) -> tuple[list[Message], str]:
     for index, item in enumerate(items):
         if len(messages) > limits.EPISODE_STEPS:
             chat.check_steps(len(messages), field)
-        if not dialect and _is_plain(item):
-            messages.append(item)
-            continue
         if item.get("role") not in chat.ROLES:
             if name := _append_item(messages, item, f"{field}[{index}]", in_responses=in_responses):
                 dialect = dialect or name
@@ -76,7 +70,7 @@ def translate(items: list[Json], field: str) -> tuple[list[Message], str]:
             blocks.append(messages, item)
             dialect = dialect or ("parts" if "parts" in item else "anthropic")
         elif dialect == "openai-responses" and responses.continues_turn(messages, item):
-            messages[-1] = item | {key: value for key, value in messages[-1].items() if key != "content"}
+            messages[-1] = item | without(messages[-1], "content")
         else:
             messages.append(item)
     if dialect == "google-adk":
@@ -84,15 +78,8 @@ def translate(items: list[Json], field: str) -> tuple[list[Message], str]:
     return messages, dialect or "openai-chat"
 
 
-def _is_plain(item: Json) -> bool:
-    """Whether it is an OpenAI chat message with nothing but text and calls, as most messages are."""
-    if not item.keys() <= _PLAIN_KEYS or item.get("role") not in chat.ROLES:
-        return False
-    return type(item.get("content")) is not list and type(item.get("tool_calls")) is not str
-
-
 def _append_item(messages: list[Message], item: Json, field: str, *, in_responses: bool) -> str:
-    """Add an item of a dialect that has no roles, and name the dialect. Any other item is left, and has no name."""
+    """Add an item of a dialect that has no roles, and return the dialect's name. Returns "" for any other item."""
     if responses.matches(item) or (in_responses and responses.is_item(item) and not langchain.matches(item)):
         responses.append(messages, item)
         return "openai-responses"

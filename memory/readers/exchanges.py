@@ -9,7 +9,7 @@ from memory.episodes.transcripts import calls_in, text_of
 from memory.errors import RefusedError
 from memory.readers import chat, native
 from memory.readers.fields import Json, decoded, dig, either
-from memory.readers.overlaps import Overlap, SharedCalls, Step, find_overlaps, unique_ids
+from memory.readers.overlaps import Overlap, SharedCalls, StepDigest, find_overlaps, unique_ids
 from memory.readers.spool import Spool
 from memory.readers.traces.assembly import UnrelatedTraceError
 from memory.readers.traces.history import comparable
@@ -20,7 +20,7 @@ _START_IS_MISSING = "The response that this request continues is not in the log,
 
 
 def matches(record: Json) -> bool:
-    """Whether a later record may continue this one. One that has an id of its own, or is a rollout, is whole."""
+    """Whether a later record may continue this one. One that has an id of its own, or is a rollout, is complete."""
     if record.get("external_id") or "responses_create_params" in record:
         return False
     if not record.keys().isdisjoint(("request", "response", "output", "choices", *_SNAPSHOTS)):
@@ -29,13 +29,13 @@ def matches(record: Json) -> bool:
 
 
 class Exchanges:
-    """A record continues another if it starts with all its messages, repeats its end, or names its response."""
+    """Collects logged calls. One continues another if it starts with its messages, repeats its end, or names it."""
 
     def __init__(self) -> None:
         self._records = Spool()
-        self._outlines = Spool()
+        self._digests = Spool()
         self._count = 0
-        self._starts: set[int] = set()
+        self._prefixes: set[int] = set()
         self._numbers: dict[str, int] = {}
         self._previous: dict[int, int | str] = {}
 
@@ -49,7 +49,7 @@ class Exchanges:
         session = either(record, "session_id", "conversation_id", "thread_id")
         labels = hash((episode.task, episode.trial, episode.run, str(session)))
         steps = list(_steps(episode, labels))
-        *starts, whole = accumulate((digest for digest, *_ in steps), lambda *pair: hash(pair), initial=labels)
+        *prefixes, digest = accumulate((step[0] for step in steps), lambda *pair: hash(pair), initial=labels)
         previous = request.get("previous_response_id") or dig(response, "previous_response_id")
         conversation = dig(request, "conversation", "id") or request.get("conversation")
         if previous:
@@ -58,10 +58,10 @@ class Exchanges:
             self._previous[self._count] = self._numbers[conversation]
         else:
             # A record that has been rated is part only of one with the same rating.
-            self._starts.update(hash((start, rated)) for start in starts for rated in (rating, (None, None)))
+            self._prefixes.update(hash((start, rated)) for start in prefixes for rated in (rating, (None, None)))
         self._numbers |= {name: self._count for name in (dig(response, "id"), conversation) if isinstance(name, str)}
         self._records.add(str(self._count), (where, record, episode))
-        self._outlines.add("", [self._count, hash((whole, rating)), rating != (None, None), steps])
+        self._digests.add("", [self._count, hash((digest, rating)), rating != (None, None), steps])
 
     def episodes(self) -> Iterator[tuple[str, EpisodeRecord | RefusedError]]:
         """One for each record that no other continues."""
@@ -71,7 +71,7 @@ class Exchanges:
         for number, original in originals.items():
             if original in repeated:
                 continue
-            where, record, episode = self._held(number)
+            where, record, episode = self._load(number)
             try:
                 if number in self._previous:
                     episode = self._read_chain(number, record)
@@ -84,41 +84,41 @@ class Exchanges:
                 yield where, episode
 
     def _last_records(self) -> tuple[dict[int, int], dict[int, Overlap]]:
-        """The records that no other starts with or names, each with the first that is the same, and their overlaps."""
-        named = {self._before(number) for number in self._previous}
+        """Maps each record that no other continues to its first identical copy. Also returns their overlaps."""
+        named = {self._previous_of(number) for number in self._previous}
         originals: dict[int, int] = {}
         firsts: dict[int, int] = {}
-        outlines: dict[int, list[Step]] = {}
+        digests: dict[int, list[StepDigest]] = {}
         rated = set()
-        for number, whole, is_rated, steps in self._outlines.group(""):
+        for number, digest, is_rated, steps in self._digests.group(""):
             if is_rated:
                 rated.add(number)
             if number in self._previous and number not in named:
                 originals[number] = number
-            elif number not in named and whole not in self._starts:
-                originals[number] = firsts.setdefault(whole, number)
-                outlines[originals[number]] = list(map(Step._make, steps))
-        return originals, {n: overlap for n, overlap in find_overlaps(outlines).items() if overlap.earlier not in rated}
+            elif number not in named and digest not in self._prefixes:
+                originals[number] = firsts.setdefault(digest, number)
+                digests[originals[number]] = list(map(StepDigest._make, steps))
+        return originals, {n: overlap for n, overlap in find_overlaps(digests).items() if overlap.earlier not in rated}
 
     def close(self) -> None:
         self._records.close()
-        self._outlines.close()
+        self._digests.close()
 
-    def _held(self, number: int) -> tuple[str, Json, EpisodeRecord]:
+    def _load(self, number: int) -> tuple[str, Json, EpisodeRecord]:
         [(where, record, episode)] = self._records.group(str(number))
         return where, record, episode
 
-    def _before(self, number: int) -> int | None:
-        """A log may be newest first, so a response's id is looked up again when all are in."""
+    def _previous_of(self, number: int) -> int | None:
+        """The record that this one names as its previous. Its id is looked up late, as a log may be newest first."""
         previous = self._previous.get(number)
         before = self._numbers.get(previous) if isinstance(previous, str) else previous
         return None if before == number else before
 
     def _read_chain(self, number: int, record: Json) -> EpisodeRecord:
-        """A record, after those whose responses it names."""
+        """The episode of a record and of the earlier ones that it names."""
         chain = {number: record}
-        while (before := self._before(number)) and before not in chain and len(chain) <= limits.EPISODE_STEPS:
-            number, chain[before] = before, self._held(before)[1]
+        while (before := self._previous_of(number)) and before not in chain and len(chain) <= limits.EPISODE_STEPS:
+            number, chain[before] = before, self._load(before)[1]
         episode = native.read(record, earlier=list(chain.values())[:0:-1])
         if number in self._previous:
             episode.warnings.append(_START_IS_MISSING)
@@ -127,7 +127,7 @@ class Exchanges:
     def _restore_history(self, episode: EpisodeRecord, number: int, overlaps: dict[int, Overlap]) -> None:
         while overlap := overlaps.get(number):
             number = overlap.earlier
-            *_, earlier = self._held(number)
+            *_, earlier = self._load(number)
             episode.messages[: overlap.steps] = earlier.messages
             chat.check_steps(len(episode.messages), "messages")
         chat.check_size(episode.messages)

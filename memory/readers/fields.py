@@ -1,4 +1,4 @@
-"""Checks on single fields of a record. Each refusal names its field."""
+"""Reads the fields of a parsed record. Each `a_…` function converts one, or raises an error that names it."""
 
 import json
 import math
@@ -57,7 +57,7 @@ def a_name(value: object, field: str) -> str:
 
 
 def a_task(value: object, field: str) -> str:
-    """Some logs give an object, or the whole instruction. A long one's start and a digest keep it apart from others."""
+    """A task's name, from a name, an object or its instruction. A long one is cut, and ends with a digest."""
     if isinstance(value, dict | list):
         names = (dig(value, key) for key in ("id", "task_id", "name"))
         value = next((name for name in names if isinstance(name, str | int)), json.dumps(value, sort_keys=True))
@@ -110,12 +110,25 @@ def a_time(value: object, field: str) -> datetime | None:
         raise RefusedError(f"{field}: {error.message}", field=field) from None
 
 
-def a_clock(value: object) -> datetime | None:
-    """A log's own timestamp, without which the episode can still be read."""
+def a_log_time(value: object) -> datetime | None:
+    """A log's timestamp, or None if it is unreadable: the episode can do without it."""
     try:
         return a_time(value, "timestamp")
     except RefusedError:
         return None
+
+
+def as_list(value: object) -> list[Any]:
+    """Unlike `a_list`, it takes anything else for an empty list."""
+    return value if isinstance(value, list) else []
+
+
+def as_dict(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def without(record: Json, *keys: str) -> Json:
+    return {key: value for key, value in record.items() if key not in keys}
 
 
 def dig(value: object, *keys: str) -> Any:

@@ -22,13 +22,13 @@ KNOWN_FORMATS = (
     "as JSON or JSON Lines."
 )
 
-Reading = tuple[str, EpisodeRecord | RefusedError]
+Result = tuple[str, EpisodeRecord | RefusedError]
 _Reader = Callable[[Json], EpisodeRecord]
 
 _READERS: tuple[tuple[Callable[[Json], bool], _Reader], ...] = (
     (tau.matches, tau.read),
     (tau2.matches, tau2.read),
-    (langfuse.is_whole_trace, langfuse.read),
+    (langfuse.has_observations, langfuse.read),
     (atif.matches, atif.read),
     (inspect_ai.matches, inspect_ai.read),
     (adk.matches, adk.read),
@@ -51,27 +51,27 @@ _GROUP_READERS: dict[str, Callable[[Iterable[Json]], EpisodeRecord]] = {
 }
 
 
-def read_files(files: Iterable[Items], *, strict: bool = False) -> Iterator[Reading]:
+def read_files(files: Iterable[Items], *, strict: bool = False) -> Iterator[Result]:
     """Each episode or refusal, with its place. Episodes made of several records come last, when all are in.
 
     With `strict`, as for a request, a native body is refused for any wrong field, and not only for one that is needed.
     """
-    return _without_unrelated(_readings(files, strict))
+    return _without_unrelated(_results(files, strict))
 
 
-def is_piece(record: object) -> bool:
+def is_episode_part(record: object) -> bool:
     """Whether a record is a part of an episode: a span, a run, a row or a line of a log."""
     return isinstance(record, dict) and (_trace_format(record) or _log_format(record)) is not None
 
 
-def is_whole(record: object) -> bool:
+def is_standalone(record: object) -> bool:
     """Whether a record can be read without the rest of its file."""
-    if is_piece(record) or dialects.is_message(record):
+    if is_episode_part(record) or dialects.is_message(record):
         return False
     return not (isinstance(record, dict) and exchanges.matches(record) and _reader(record) is native.read)
 
 
-def _readings(files: Iterable[Items], strict: bool) -> Iterator[Reading]:
+def _results(files: Iterable[Items], strict: bool) -> Iterator[Result]:
     with closing(Spool()) as groups, closing(exchanges.Exchanges()) as logged:
         for number, items in enumerate(files):
             file = _File(str(number))
@@ -121,7 +121,7 @@ class _File:
 
 
 def _trace_format(record: Json) -> str | None:
-    if "messages" in record or langfuse.is_whole_trace(record):
+    if "messages" in record or langfuse.has_observations(record):
         return None
     return next((name for name, (matches, _) in _TRACES.items() if matches(record)), None)
 
@@ -134,21 +134,21 @@ def _reader(record: Json) -> _Reader | None:
     return next((read for matches, read in _READERS if matches(record)), None)
 
 
-def _without_unrelated(readings: Iterator[Reading]) -> Iterator[Reading]:
+def _without_unrelated(results: Iterator[Result]) -> Iterator[Result]:
     """Traces that are not an agent's are passed over, unless they are all that there is."""
     unrelated = None
     only_unrelated = True
-    for reading in readings:
-        if isinstance(reading[1], UnrelatedTraceError):
-            unrelated = unrelated or reading
+    for result in results:
+        if isinstance(result[1], UnrelatedTraceError):
+            unrelated = unrelated or result
         else:
             only_unrelated = False
-            yield reading
+            yield result
     if unrelated and only_unrelated:
         yield unrelated
 
 
-def _read_group(group: Iterator[tuple[str, str, Json]], shared: SharedCalls) -> Reading:
+def _read_group(group: Iterator[tuple[str, str, Json]], shared: SharedCalls) -> Result:
     name, where, first = next(group)
     records = otel.within_limit(chain([first], (record for *_, record in group)))
     try:

@@ -3,7 +3,7 @@
 from memory.episodes.records import EpisodeRecord, Message
 from memory.episodes.transcripts import calls_in
 from memory.readers import chat
-from memory.readers.fields import Json, a_clock, a_count, a_name, a_task, dig, objects, present, refuse
+from memory.readers.fields import Json, a_count, a_log_time, a_name, a_task, as_list, dig, objects, present, without
 
 # As Inspect's own metrics count them: correct, partly correct, incorrect and no answer.
 _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -17,17 +17,13 @@ def read(record: Json) -> EpisodeRecord:
     sources = objects(record["messages"], "messages")
     messages = [_message(source, f"messages[{index}]") for index, source in enumerate(sources)]
     # A sample that crashed before its first step still counts in its run.
-    if not messages and not record.get("error"):
-        refuse("messages", "must hold at least one message")
-    chat.check_messages(messages, "messages")
-    events = (
-        [each for each in listed if isinstance(each, dict)] if isinstance(listed := record.get("events"), list) else []
-    )
+    chat.check_messages(messages, "messages", required=not record.get("error"))
+    events = [each for each in as_list(record.get("events")) if isinstance(each, dict)]
     scores = record["scores"] if isinstance(record.get("scores"), dict) else present(score=record.get("score"))
     values = {name: dig(score, "value") for name, score in scores.items()}
     tools = {tool["name"]: tool for event in events for tool in chat.readable_tools(event.get("tools"))}
     for tool in tools.values():
-        # The events refer to any long text.
+        # An event holds a long text as a reference to an attachment.
         attached = dig(record, "attachments", tool["description"].removeprefix("attachment://"))
         tool["description"] = attached if isinstance(attached, str) else tool["description"]
     return EpisodeRecord(
@@ -38,7 +34,7 @@ def read(record: Json) -> EpisodeRecord:
         trial=a_count(record["epoch"], "epoch"),
         reward=_reward(list(values.values())),
         halted=bool(record.get("limit")),
-        now=a_clock(record.get("started_at") or next((event.get("timestamp") for event in events), None)),
+        now=a_log_time(record.get("started_at") or next((event.get("timestamp") for event in events), None)),
         tools=list(tools.values()),
         metadata=present(
             model=dig(record, "output", "model"),
@@ -51,7 +47,7 @@ def read(record: Json) -> EpisodeRecord:
 
 
 def _message(source: Json, field: str) -> Message:
-    message = {key: value for key, value in source.items() if key not in ("tool_calls", "function")}
+    message = without(source, "tool_calls", "function")
     if calls := objects(source.get("tool_calls"), f"{field}.tool_calls"):
         message["tool_calls"] = [
             chat.tool_call(call.get("id"), call.get("function"), call.get("arguments")) for call in calls

@@ -2,7 +2,7 @@
 
 from memory.episodes.records import Message
 from memory.readers.chat import tool_call
-from memory.readers.fields import Json, an_object, dig, objects
+from memory.readers.fields import Json, an_object, dig, objects, without
 
 _ROLES = {
     "human": "user",
@@ -18,7 +18,7 @@ _ROLES = {
 def matches(item: Json) -> bool:
     if "subtype" in item:
         return False  # A notice in Claude Code's log, which has the type "system" too.
-    kind, fields = _open(item)
+    kind, fields = _unwrap(item)
     return kind in _ROLES and ("role" not in item or kind == "chat") and ("content" in fields or "tool_calls" in fields)
 
 
@@ -31,8 +31,8 @@ def from_pair(item: object) -> Message | None:
 
 
 def convert(item: Json, field: str) -> Message:
-    kind, fields = _open(item)
-    message = {key: value for key, value in fields.items() if key not in ("type", "tool_calls", "invalid_tool_calls")}
+    kind, fields = _unwrap(item)
+    message = without(fields, "type", "tool_calls", "invalid_tool_calls")
     message.setdefault("role", _ROLES[kind])
     if fields.get("status") == "error":
         message["status"] = "failed"
@@ -50,7 +50,7 @@ def convert(item: Json, field: str) -> Message:
     return message
 
 
-def _open(item: Json) -> tuple[str, Json]:
+def _unwrap(item: Json) -> tuple[str, Json]:
     """A message's kind, such as "ai", and its fields."""
     kind, fields = item.get("type"), item
     if kind == "constructor" and isinstance(item.get("id"), list) and isinstance(item.get("kwargs"), dict):

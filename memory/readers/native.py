@@ -1,4 +1,4 @@
-"""MPR's own episode body, and the requests and responses of model APIs, which are its near relatives."""
+"""MPR's own episode body, and the requests and responses of model APIs, which have much the same shape."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -27,11 +27,11 @@ from memory.readers.traces.operations import messages_in
 
 _CONVERSATION_KEYS = ("messages", "input", "contents")
 # Logged requests, OpenAI batches, NeMo Gym rollouts, LangGraph's threads and checkpoints, and logged runs of a graph.
-_HOLDERS = (
+_NESTING_KEYS = (
     *("request", "body", "params", "responses_create_params", "values", "channel_values", "checkpoint"),
     *("outputs", "input", "output", "inputs"),
 )
-_READ = frozenset({*_CONVERSATION_KEYS, *_HOLDERS, "response", "choices", "tools", "metadata", "context"})
+_KNOWN = frozenset({*_CONVERSATION_KEYS, *_NESTING_KEYS, "response", "choices", "tools", "metadata", "context"})
 # Other programs give these names to other things, and an episode can do without them.
 _OPTIONAL: dict[str, Callable[[Any, str], Any]] = {
     "run": a_name,
@@ -59,7 +59,7 @@ def read(record: Json, *, earlier: Sequence[Json] = ()) -> EpisodeRecord:
     requests = [request, *(request_of(each) or each for each in reversed(earlier))]
     field = _field(request)
     messages, dialect = dialects.convert([item for each in (*earlier, record) for item in _items(each)], field)
-    messages, dialect = _with_run(record, request, messages, dialect)
+    messages, dialect = _with_graph_output(record, request, messages, dialect)
     if not messages:
         refuse(field, "must hold at least one message")
     if instructions := next(filter(None, map(dialects.system_message, requests)), None):
@@ -86,7 +86,7 @@ def read(record: Json, *, earlier: Sequence[Json] = ()) -> EpisodeRecord:
         retrieved=optional["retrieved"],
         metadata=present(model=request.get("model")) | optional["metadata"],
         can_grow=optional["metadata"].get("recorded_by") == "mpr-hook",  # Its session may be resumed.
-        warnings=warnings + unread.in_fields(_left_aside(record), messages),
+        warnings=warnings + unread.in_fields(_skipped_fields(record), messages),
     )
 
 
@@ -97,8 +97,8 @@ def request_of(record: Json) -> Json | None:
     is_call = "model" in record or "previous_response_id" in record or dialects.is_conversation(record.get("output"))
     if is_call and isinstance(record.get("input"), str | list):
         return record
-    holders = (decoded(record[key]) if key == "request" else record[key] for key in _HOLDERS if key in record)
-    return next((request for holder in holders if isinstance(holder, dict) and (request := request_of(holder))), None)
+    parts = (decoded(record[key]) if key == "request" else record[key] for key in _NESTING_KEYS if key in record)
+    return next(filter(None, (request_of(part) for part in parts if isinstance(part, dict))), None)
 
 
 def response_of(record: Json) -> object:
@@ -123,20 +123,20 @@ def _items(record: Json) -> list[object]:
     return [*a_list(given, field), *replies]
 
 
-def _with_run(record: Json, request: Json, messages: list[Message], dialect: str) -> tuple[list[Message], str]:
-    """A logged run of a graph returns the whole conversation, or only what it added."""
+def _with_graph_output(record: Json, request: Json, messages: list[Message], dialect: str) -> tuple[list[Message], str]:
+    """Join a graph's input and output. The output is the full conversation, or only what the graph added."""
     output = either(record, "outputs", "output")
     if "messages" in record or not dig(output, "messages"):
         return messages, dialect
     if request is output:
-        given, returned = _asked(either(record, "inputs", "input")), messages
+        given, returned = _input_messages(either(record, "inputs", "input")), messages
     else:
         given, (returned, dialect) = messages, dialects.convert(output["messages"], "output.messages")
-    is_whole = any(message["role"] == "user" for message in returned)
-    return (returned if is_whole else given + returned), dialect
+    has_user_message = any(message["role"] == "user" for message in returned)
+    return (returned if has_user_message else given + returned), dialect
 
 
-def _asked(state: object) -> list[Message]:
+def _input_messages(state: object) -> list[Message]:
     """The messages of a graph's input, which is its application's own data and may hold none."""
     try:
         return messages_in(state, "user")
@@ -159,9 +159,9 @@ def _optional_fields(record: Json) -> tuple[Json, list[str]]:
     return values, warnings
 
 
-def _left_aside(record: Json) -> Json:
+def _skipped_fields(record: Json) -> Json:
     """The fields that may hold calls which were made and not read. An answer key holds calls that were not made."""
-    fields = {key: record[key] for key in record if key not in _READ and not key.startswith(("expected", "reference"))}
+    fields = {key: record[key] for key in record if key not in _KNOWN and not key.startswith(("expected", "reference"))}
     for key in ("output", "outputs", "response"):
         if isinstance(value := decoded(record.get(key)), dict | list | str) and not dialects.replies(value):
             is_read = dig(value, "messages") or dig(value, "body") or dialects.is_conversation(value)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from memory.episodes.records import EpisodeRecord, Message
 from memory.episodes.transcripts import calls_in
 
-# A step that ends more conversations than this is a stock phrase, and no sign of any one.
+# A step that ends more conversations than this is a stock phrase, and identifies none of them.
 _COMPARED = 20
 _UNIQUE_ID_CHARACTERS = 16
 _SHARES_CALLS = "Some of its calls are also in an earlier episode of this import, and count in both."
 
 
-class Step(NamedTuple):
+class StepDigest(NamedTuple):
     digest: int
     number: int
     is_unique: bool
@@ -45,7 +45,7 @@ def unique_ids(message: Message) -> list[str]:
     return [call_id for call_id, *_ in calls_in(message) if len(call_id) >= _UNIQUE_ID_CHARACTERS]
 
 
-def find_overlaps(records: Mapping[int, Sequence[Step]]) -> dict[int, Overlap]:
+def find_overlaps(records: Mapping[int, Sequence[StepDigest]]) -> dict[int, Overlap]:
     """For each record that repeats the end of exactly one other, that one. The records are all different."""
     endings = defaultdict(list)
     for number, steps in records.items():
@@ -64,7 +64,7 @@ def find_overlaps(records: Mapping[int, Sequence[Step]]) -> dict[int, Overlap]:
     return overlaps
 
 
-def _ends_with(earlier: Sequence[Step], history: Sequence[Step]) -> bool:
+def _ends_with(earlier: Sequence[StepDigest], history: Sequence[StepDigest]) -> bool:
     """Whether a history, after any opening that it shares with an earlier record, is that record's end."""
     shared = sum(1 for _ in takewhile(bool, (a.digest == b.digest for a, b in zip(earlier, history, strict=False))))
     rest, kept = [step.digest for step in earlier[shared:]], [step.digest for step in history[shared:]]

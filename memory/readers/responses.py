@@ -2,9 +2,9 @@
 
 from memory.episodes.records import Message
 from memory.readers.chat import tool_call, tool_result
-from memory.readers.fields import Json, dig, either
+from memory.readers.fields import Json, as_list, dig, either
 
-_ASIDES = (
+_OTHER_ITEMS = (
     "reasoning",
     "item_reference",
     "compaction",
@@ -26,7 +26,7 @@ _HOSTED = (
 
 def matches(item: Json) -> bool:
     kind = item.get("type")
-    return is_item(item) and (kind in _ASIDES or str(kind).endswith("_call") or _is_result(item))
+    return is_item(item) and (kind in _OTHER_ITEMS or str(kind).endswith("_call") or _is_result(item))
 
 
 def is_item(item: object) -> bool:
@@ -40,7 +40,7 @@ def _is_result(item: Json) -> bool:
 
 
 def append(messages: list[Message], item: Json) -> None:
-    """The reasoning, text and calls of one turn make one step, as they do in a chat."""
+    """Add an item. The reasoning, text and calls of one turn make one step, as they do in a chat."""
     kind = item["type"]
     call_id = either(item, "call_id", "callId", "id")
     failed = item.get("status") == "failed" or bool(item.get("error"))
@@ -73,6 +73,5 @@ def _turn(messages: list[Message]) -> Message:
     if not messages or messages[-1].get("role") != "assistant":
         messages.append({"role": "assistant", "content": None, "tool_calls": [], "items": []})
     elif not all(isinstance(messages[-1].get(key), list) for key in ("items", "tool_calls")):
-        calls = messages[-1].get("tool_calls")
-        messages[-1] = {**messages[-1], "tool_calls": list(calls) if isinstance(calls, list) else [], "items": []}
+        messages[-1] = {**messages[-1], "tool_calls": [*as_list(messages[-1].get("tool_calls"))], "items": []}
     return messages[-1]

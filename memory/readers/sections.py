@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from memory.readers.formats import is_whole
+from memory.readers.formats import is_standalone
 from memory.readers.splitter import Item, Items
 
 _STARTS_AS_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
@@ -37,8 +37,9 @@ def cut(chunks: Iterable[bytes], size: int) -> Iterator[tuple[bytes, int | None]
         line += chunk.count(b"\n")
 
 
-def whole_records(items: Items) -> Items:
+def standalone_records(items: Items) -> Items:
+    """The same items, up to one that needs the rest of the file, for which it raises NeedsWholeFileError."""
     for item in items:
-        if isinstance(item, Item) and not is_whole(item.value):
+        if isinstance(item, Item) and not is_standalone(item.value):
             raise NeedsWholeFileError
         yield item

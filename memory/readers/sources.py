@@ -1,4 +1,4 @@
-"""Opens what users hand over: files, folders, archives, compressed files and pipes."""
+"""Opens trace sources: files, folders, archives, compressed files and pipes."""
 
 import gzip
 import io
@@ -30,7 +30,7 @@ _SIDE_FILE = re.compile(
     r"(^|/)(sessions-index\.json|agent-[^/]*\.meta\.json|tool-results/[^/]*"
     r"|workflows/wf_[^/]*(\.json|/journal\.jsonl))$"
 )
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, zipfile.BadZipFile)
+_DAMAGE_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, zipfile.BadZipFile)
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -41,7 +41,7 @@ def files_in(folder: Path) -> list[Path]:
 def sources_in(stream: IO[bytes]) -> Iterator[tuple[str, "Source"]]:
     """A file itself, with no name, or each trace file in a zip archive. An Inspect .eval log is one of those."""
     try:
-        buffered = io.BufferedReader(_Filled(stream), CHUNK_BYTES)
+        buffered = io.BufferedReader(_FullReads(stream), CHUNK_BYTES)
         if not buffered.peek(4).startswith(b"PK\x03\x04"):
             yield "", Source(buffered)
             return
@@ -52,7 +52,7 @@ def sources_in(stream: IO[bytes]) -> Iterator[tuple[str, "Source"]]:
                 for name in _members(archive.namelist()):
                     with archive.open(name) as member:
                         yield name, Source(member)
-    except (*_DAMAGE, RuntimeError, ValueError):
+    except (*_DAMAGE_ERRORS, RuntimeError, ValueError):
         raise RefusedError("The zip archive is damaged, cut short or encrypted.") from None
     except OSError as error:
         raise RefusedError(f"It cannot be read: {error.strerror or error}.") from None
@@ -72,11 +72,11 @@ def _members(names: list[str]) -> list[str]:
 
 
 class Source:
-    """A stream as chunks of text. If it fails part of the way, the chunks end and `fault` says why."""
+    """A stream as chunks of text. If it fails part of the way, the chunks end and `error` says why."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        self.fault = ""
+        self.error = ""
         self.starts_as_json = False
 
     def chunks(self) -> Iterator[str]:
@@ -87,23 +87,23 @@ class Source:
         yield from chunks
 
     def _unpacked(self) -> Iterator[bytes]:
-        packing = "zip"
+        compression = "zip"
         try:
-            buffered = io.BufferedReader(_Filled(self._stream), CHUNK_BYTES)
+            buffered = io.BufferedReader(_FullReads(self._stream), CHUNK_BYTES)
             stream: io.BufferedIOBase = buffered
             if buffered.peek(4).startswith(b"\x1f\x8b"):
-                stream, packing = gzip.GzipFile(fileobj=buffered), "gzip"
+                stream, compression = gzip.GzipFile(fileobj=buffered), "gzip"
             elif buffered.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
-                stream, packing = zstd.ZstdFile(buffered), "zstd"
+                stream, compression = zstd.ZstdFile(buffered), "zstd"
             while data := stream.read1(CHUNK_BYTES):
                 yield data
-        except _DAMAGE:
-            self.fault = f"The {packing} data is damaged or cut short."
+        except _DAMAGE_ERRORS:
+            self.error = f"The {compression} data is damaged or cut short."
         except OSError as error:
-            self.fault = f"It cannot be read: {error.strerror or error}."
+            self.error = f"It cannot be read: {error.strerror or error}."
 
 
-class _Filled(io.RawIOBase):
+class _FullReads(io.RawIOBase):
     """Gives any object with `read` the interface that buffering needs, and joins a pipe's short reads."""
 
     def __init__(self, stream: IO[bytes]) -> None:

@@ -1,6 +1,5 @@
 """Splits a file into records: the lines of JSON Lines, the items of an array, or the list inside a wrapper."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
@@ -10,7 +9,7 @@ from memory import limits
 from memory.episodes.records import Rejected
 from memory.errors import RefusedError
 from memory.formats.json_stream import CUT_SHORT, TOO_LARGE, BrokenJsonError, Scanner
-from memory.readers import dialects, tau2
+from memory.readers import chat, dialects, tau2
 from memory.readers.fields import decoded
 from memory.readers.spool import Spool
 
@@ -98,7 +97,7 @@ def join_messages(items: Items, name: str) -> Items:
     held: list[Item] = []
     size = 0
     for item in items:
-        if held and isinstance(item, Item) and _is_mark(item.value):
+        if held and isinstance(item, Item) and _is_event_line(item.value):
             continue
         if isinstance(item, Rejected) or not dialects.is_message(item.value):
             if held and isinstance(item, Rejected):
@@ -107,7 +106,7 @@ def join_messages(items: Items, name: str) -> Items:
                 yield from chain(held, [item], items)
             return
         held.append(item)
-        size += len(json.dumps(item.value, ensure_ascii=False).encode("utf-8", "surrogatepass"))
+        size += chat.json_bytes(item.value)
         if size > limits.EPISODE_BYTES:
             yield Rejected(name, TOO_LARGE)
             return
@@ -117,7 +116,7 @@ def join_messages(items: Items, name: str) -> Items:
         yield Item(name, [item.value for item in held])
 
 
-def _is_mark(value: object) -> bool:
+def _is_event_line(value: object) -> bool:
     """Whether a line among messages only notes an event, such as the end of a turn."""
     if not isinstance(value, dict) or "type" not in value or dialects.is_message(value):
         return False
@@ -186,7 +185,7 @@ def _elements(scanner: Scanner, label: str, depth: int) -> Items:
 
 
 def _object(scanner: Scanner, where: str, wrapper_name: str, depth: int) -> Items:
-    """A record, or a wrapper. One that is large or broken is read member by member, to save what it wraps."""
+    """The object ahead as a record, or the records that it wraps. A large or broken wrapper is streamed."""
     try:
         value = scanner.value(within=limits.MEGABYTE)
     except RefusedError as error:
@@ -248,7 +247,7 @@ def _members(scanner: Scanner, where: str, depth: int) -> Iterator[tuple[str, An
 def _unwrap(members: Iterable[tuple[str, Any]]) -> Items:
     results = tau2.Results()
     awaited = {"info", "tasks"}
-    with closing(Spool()) as early:
+    with closing(Spool()) as before_tasks:
         for key, value in members:
             awaited.discard(key)
             if key == "info":
@@ -263,8 +262,8 @@ def _unwrap(members: Iterable[tuple[str, Any]]) -> Items:
                 elif key != "simulations":
                     yield from _flatten(iter([item]))
                 elif awaited:
-                    early.add("", item)
+                    before_tasks.add("", item)
                 else:
                     yield Item(item.where, results.join(item.value))
-        for group in early.groups():
+        for group in before_tasks.groups():
             yield from (Item(where, results.join(simulation)) for where, simulation in group)

@@ -2,7 +2,7 @@
 
 from memory.episodes.records import EpisodeRecord
 from memory.readers import dialects
-from memory.readers.fields import Json, dig, objects, present, refuse
+from memory.readers.fields import Json, dig, objects, present
 
 
 def matches(record: Json) -> bool:
@@ -11,9 +11,9 @@ def matches(record: Json) -> bool:
 
 def read(record: Json) -> EpisodeRecord:
     history = [_with_call_id(item) for item in objects(record["history"], "history") if not item.get("is_demo")]
-    messages, _ = dialects.convert(history, "history")
+    messages, _ = dialects.convert(history, "history", required=True)
     return EpisodeRecord(
-        messages=messages or refuse("history", "must hold at least one message"),
+        messages=messages,
         format="swe-agent",
         metadata=present(termination_reason=dig(record, "info", "exit_status")),
     )

@@ -2,7 +2,7 @@
 
 from memory.episodes.records import EpisodeRecord
 from memory.readers import dialects
-from memory.readers.fields import Json, a_count, a_name, a_reward, an_object, dig, objects, present, refuse
+from memory.readers.fields import Json, a_count, a_name, a_reward, an_object, as_dict, dig, objects, present
 
 
 def matches(record: Json) -> bool:
@@ -10,11 +10,9 @@ def matches(record: Json) -> bool:
 
 
 def read(record: Json) -> EpisodeRecord:
-    messages, _ = dialects.convert(record["traj"], "traj")
     info = an_object(record.get("info"), "info")
     # A trial that crashed has no steps, and still counts against pass^k.
-    if not messages and not info.get("error"):
-        refuse("traj", "must hold at least one message")
+    messages, _ = dialects.convert(record["traj"], "traj", required=not info.get("error"))
     return EpisodeRecord(
         messages=messages,
         format="tau-bench",
@@ -44,8 +42,7 @@ def _expected_calls(actions: object) -> list[Json] | None:
 
 
 def _required_outputs(outputs: object) -> list[Json]:
-    if not isinstance(outputs, dict):
-        return []
     return [
-        {"text": f"The agent tells the user: {text}", "met": bool(met), "reason": ""} for text, met in outputs.items()
+        {"text": f"The agent tells the user: {text}", "met": bool(met), "reason": ""}
+        for text, met in as_dict(outputs).items()
     ]

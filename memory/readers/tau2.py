@@ -3,13 +3,13 @@
 from memory.episodes.records import EpisodeRecord, Message
 from memory.episodes.transcripts import as_text
 from memory.readers import chat
-from memory.readers.fields import Json, a_count, a_name, a_reward, an_object, dig, objects, present, refuse
+from memory.readers.fields import Json, a_count, a_name, a_reward, an_object, as_dict, dig, objects, present
 
 _HALTS = ("max_steps", "too_many_errors", "timeout", "context_window_exceeded")
 
 
 class Results:
-    """What a results file says beside its simulations."""
+    """The tasks and settings of a results file, which are kept to be joined to its simulations."""
 
     def __init__(self) -> None:
         self.info: object = None
@@ -34,9 +34,7 @@ def matches(record: Json) -> bool:
 def read(record: Json) -> EpisodeRecord:
     messages = _messages(record)
     ending = record.get("termination_reason")
-    if not messages and not ending:
-        refuse("messages", "must hold at least one message")
-    chat.check_messages(messages, "messages")
+    chat.check_messages(messages, "messages", required=not ending)
     grading = an_object(record.get("reward_info"), "reward_info")
     environment = dig(record, "run_info", "environment_info")
     return EpisodeRecord(
@@ -83,11 +81,9 @@ def _message(source: Json, field: str) -> Message:
 
 
 def _tools(definitions: object) -> list[Json]:
-    if not isinstance(definitions, dict):
-        return []
     tools = [
         {"name": name, "description": dig(tool, "doc"), "parameters": dig(tool, "params")}
-        for name, tool in definitions.items()
+        for name, tool in as_dict(definitions).items()
     ]
     return chat.readable_tools(tools)
 

@@ -1,43 +1,42 @@
 """Messages in which one part is both a call and its result: the AI SDK's UI messages, and opencode's."""
 
-from memory.readers.fields import Json, dig, either
+from memory.readers.fields import Json, as_list, dig, either, without
 
-_STEP_MARKS = ("step-start", "step-finish")
+_BOUNDARIES = ("step-start", "step-finish")
 
 
 def matches(message: Json) -> bool:
-    parts = message.get("parts")
-    if isinstance(parts, list) and any(_run(part) or dig(part, "type") in _STEP_MARKS for part in parts):
+    if as_list(message.get("toolInvocations")):
         return True
-    return bool(message.get("toolInvocations")) and isinstance(message["toolInvocations"], list)
+    return any(_call_and_result(part) or dig(part, "type") in _BOUNDARIES for part in as_list(message.get("parts")))
 
 
 def convert(message: Json) -> Json:
     """The message with a block for each call and for each result, in the order in which they came."""
     parts = message.get("parts")
-    if not isinstance(parts, list) or not any(map(_run, parts)):
-        invocations = listed if isinstance(listed := message.get("toolInvocations"), list) else []
+    if not isinstance(parts, list) or not any(map(_call_and_result, parts)):
+        invocations = as_list(message.get("toolInvocations"))
         text = parts if isinstance(parts, list) else [message["content"]] if message.get("content") else []
         parts = [*({"type": "tool-invocation", "toolInvocation": each} for each in invocations), *text]
-    # The calls of one marked step ran side by side. Without marks, each is taken to follow the last one's result.
-    has_marks = any(dig(part, "type") in _STEP_MARKS for part in parts)
+    # Calls between two boundaries ran in parallel. Without boundaries, each is taken to follow the last result.
+    has_boundaries = any(dig(part, "type") in _BOUNDARIES for part in parts)
     blocks: list[object] = []
     results: list[Json] = []
     for part in parts:
-        run = _run(part)
-        if not (run and has_marks):
+        run = _call_and_result(part)
+        if not (run and has_boundaries):
             blocks += results
             results = []
         if run:
             blocks.append(run[0])
             results += run[1:]
-        elif dig(part, "type") not in _STEP_MARKS:
+        elif dig(part, "type") not in _BOUNDARIES:
             blocks.append(part)
-    return {key: value for key, value in message.items() if key != "toolInvocations"} | {"parts": blocks + results}
+    return without(message, "toolInvocations") | {"parts": blocks + results}
 
 
-def _run(part: object) -> list[Json]:
-    """A part's call, and its result if it has one."""
+def _call_and_result(part: object) -> list[Json]:
+    """The blocks for a part's call, and for its result if it has one. Empty for any other part."""
     if not isinstance(part, dict):
         return []
     match part:

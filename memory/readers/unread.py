@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from memory.episodes.records import Call, Message
 from memory.episodes.transcripts import calls_in, text_of
+from memory.readers.fields import as_list
 from memory.text import excerpt
 
 _CALL_NAME = re.compile(r"(tool|function)[-_]?(call|use|invocation|request)s?$|^tool$|^executable_?code$", re.I)
@@ -23,29 +24,29 @@ _STREAMED_CALL = re.compile(
 def in_steps(messages: Sequence[Message], calls: Sequence[Call]) -> list[str]:
     """A warning about the steps that seem to make a call, and one about the results that answer none."""
     answers = {call.result_step for call in calls}
-    signs, orphans = [], []
+    suspects, orphans = [], []
     user_called = False
     for step, message in enumerate(messages, 1):
         role = message.get("role")
         if role == "assistant":
-            if sign := _sign(message):
-                signs.append((step, sign))
+            if description := _unread_call(message):
+                suspects.append((step, description))
         elif role in ("tool", "function"):
             if step not in answers and not user_called:
                 orphans.append(step)
         elif message.get("tool_calls"):
             user_called = True
     warnings = []
-    if signs:
-        steps = _steps([step for step, _ in signs])
-        warnings.append(f"Content that looks like a tool call was not read as one, at {steps}: {signs[0][1]}")
+    if suspects:
+        steps = _steps([step for step, _ in suspects])
+        warnings.append(f"Content that looks like a tool call was not read as one, at {steps}: {suspects[0][1]}")
     if orphans:
         warnings.append(f"A tool result answers no call that was read, at {_steps(orphans)}.")
     return warnings
 
 
 def in_fields(fields: dict[str, object], messages: Sequence[Message]) -> list[str]:
-    """A warning for each field, of those that a reader left aside, that holds a call which the messages lack."""
+    """A warning for each field, of those that a reader skipped, that holds a call which the messages lack."""
     found = {name: ids for name, value in fields.items() if (ids := set(_call_ids(value, name)))}
     known = {call[0] for message in messages for call in calls_in(message)} if found else set()
     return [f"{name} holds tool calls that were not read." for name, ids in found.items() if not ids <= known]
@@ -55,10 +56,10 @@ def _steps(steps: list[int]) -> str:
     return f"step {steps[0]}" + (f" and {len(steps) - 1:,} more" if len(steps) > 1 else "")
 
 
-def _sign(message: Message) -> str:
-    """What makes a step look as if it holds an unread call."""
+def _unread_call(message: Message) -> str:
+    """Describes what in a step looks like an unread call. Empty if nothing does."""
     for key in ("content", "items"):
-        for part in parts if isinstance(parts := message.get(key), list) else ():
+        for part in as_list(message.get(key)):
             if isinstance(part, dict) and _is_call(part):
                 return f"a part of type {excerpt(str(part.get('type') or next(iter(part))), 60)}"
     if message.get("tool_calls") or message.get("function_call"):
@@ -67,9 +68,6 @@ def _sign(message: Message) -> str:
         if value and key not in ("role", "content") and (key == "action" or _CALL_NAME.search(key)):
             return f"the field {excerpt(key, 60)}"
     text = text_of(message)
-    # Every pattern has one of these, which are far quicker to look for.
-    if not ("<" in text or "[" in text or "=" in text or "{" in text or "Input:" in text):
-        return ""
     match = _CALL_TEXT.search(text) or _CALL_JSON.match(text)
     return f"text with {excerpt(match[0], 60)}" if match else ""
 

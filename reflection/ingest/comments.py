@@ -1,4 +1,4 @@
-"""What a person says and chooses in feedback, and the checks on it."""
+"""Validates the fields of a person's feedback."""
 
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -22,10 +22,10 @@ class Comment:
 
 
 def checked_comment(comment: Comment, episode: Episode, *, outcome: str | None = None) -> Comment:
-    """The comment as it is stored. One that marks its episode as passed, and teaches nothing, clears the agent."""
+    """The comment as it is stored. With a passed outcome and no fault, rule or next_time, its fault is NONE."""
     next_time = checked_text(comment.next_time, "next_time")
-    says_enough = bool(next_time) or comment.rule_id is not None or comment.fault == Fault.NONE
-    text = checked_text(comment.text, "text", required=not says_enough)
+    text_is_optional = bool(next_time) or comment.rule_id is not None or comment.fault == Fault.NONE
+    text = checked_text(comment.text, "text", required=not text_is_optional)
     if comment.step is not None and not 1 <= comment.step <= episode.step_count:
         raise RefusedError(f"step must be from 1 to {episode.step_count}, the episode's last.", field="step")
     if comment.fault and comment.fault not in Fault.values:
@@ -40,7 +40,7 @@ def checked_comment(comment: Comment, episode: Episode, *, outcome: str | None =
             )
     elif tool:
         _check_tool(episode.project, tool, may_be_new=fault == Fault.MISSING_CALL)
-    if outcome == Outcome.PASSED and not fault and not says_enough:
+    if outcome == Outcome.PASSED and not fault and not text_is_optional:
         fault = Fault.NONE.value
     return replace(comment, text=text, fault=fault, tool=tool, next_time=next_time)
 
@@ -53,7 +53,7 @@ def active_rule(project: Project, rule_id: int) -> RuleVersion:
 
 
 def known_tools(project: Project) -> list[str]:
-    """Those that episodes have called, declared or lacked, and those that rules name."""
+    """The tools that episodes have called, declared or failed to call, and those that rules name."""
     names = {
         *project.tools.values_list("name", flat=True),
         *project.tallies.values_list("symptom_tool", flat=True).distinct(),
@@ -63,7 +63,7 @@ def known_tools(project: Project) -> list[str]:
 
 
 def _check_tool(project: Project, tool: str, *, may_be_new: bool) -> None:
-    """A tool that the agent always leaves out may be one that no episode has shown."""
+    """Refuse an unknown tool. `may_be_new` allows one, such as a tool never called, unless it looks misspelt."""
     if project.tools.filter(name=tool).exists() or tool in (known := known_tools(project)):
         return
     by_case = {name.casefold(): name for name in known}

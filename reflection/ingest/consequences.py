@@ -1,4 +1,4 @@
-"""What an episode led to, and the details in it that an admin may want redacted there."""
+"""Finds the proposals and rules that came from an episode, and the personal details to offer for redaction."""
 
 import re
 
@@ -14,7 +14,7 @@ LONG_NUMBER = re.compile(r"[+(]?\d(?:[ ()./-]{0,2}\d){6,18}")
 
 
 def proposals_from(episode: Episode) -> QuerySet[Proposal]:
-    """Those that it is evidence for, that its reflections opened, or that have an example from it."""
+    """The proposals that it is evidence for, that its reflections opened, or that have an example from it."""
     led_to = Q(pk__in=episode.evidence.values("proposal")) | Q(pk__in=episode.reflections.values("proposal"))
     for digest in episode.examples.values_list("digest", flat=True)[:50]:
         led_to |= Q(constraint__contains=digest)
@@ -22,7 +22,7 @@ def proposals_from(episode: Episode) -> QuerySet[Proposal]:
 
 
 def versions_from(episode: Episode) -> QuerySet[RuleVersion]:
-    """Every version of the rules that it bears on, since a later one may have dropped what an earlier one holds."""
+    """Every version of the rules that it led to, since a later one may have dropped what an earlier one holds."""
     rules = Q(rule__in=proposals_from(episode).values("rule")) | Q(rule__in=episode.evidence.values("rule"))
     return episode.project.rule_versions.filter(rules).order_by("rule", "-number")
 

@@ -1,4 +1,4 @@
-"""Erasing one episode's content on request."""
+"""Erases one episode's content on request."""
 
 from collections.abc import Sequence
 
@@ -42,7 +42,7 @@ def erase_episode(*, actor: Actor, episode: Episode, reason: str, redact: Sequen
 
 
 def _erase_and_redact(actor: Actor, episode: Episode, reason: str, texts: Sequence[str]) -> None:
-    """The first transaction holds all that can be refused, and all that agents are served."""
+    """Whatever can be refused, and the rules that agents fetch, change in one transaction. Other tables follow."""
     project = actor.project
     found = find_sealed(project, Redactor(texts))
     with locked(project):
@@ -78,7 +78,7 @@ def _erase(actor: Actor, episode: Episode, details: dict[str, object]) -> None:
             state=JobState.FAILED, error="Its episode was erased.", finished_at=episode.erased_at
         )
         episode.evidence.update(quote="")
-        _forget_drafts(episode)
+        _erase_drafts(episode)
         for rows in (episode.calls, episode.feedback, episode.examples):
             rows.all().delete()
         for derived in (EpisodeEmbedding, Judgement, Sign):
@@ -93,8 +93,8 @@ def _remove_residue() -> None:
     sqlite_residue.empty_log_if_marked()
 
 
-def _forget_drafts(episode: Episode) -> None:
-    """A reflector's draft that nobody approved or edited, and that rests on erased episodes alone, goes too."""
+def _erase_drafts(episode: Episode) -> None:
+    """Blank and withdraw the generated drafts that nobody approved or edited, and whose evidence is all erased."""
     origins = (Proposal.Origin.BUILT_IN, Proposal.Origin.MODEL)
     elsewhere = Evidence.objects.filter(proposal=OuterRef("pk"), episode__erased_at=None)
     ids = [

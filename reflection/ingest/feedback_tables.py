@@ -1,4 +1,4 @@
-"""Taking in feedback from a spreadsheet."""
+"""Imports feedback from a spreadsheet."""
 
 import re
 from dataclasses import dataclass, field
@@ -63,13 +63,13 @@ def _fault_of(row: Row) -> str:
 
 
 def _number_in(text: str, noun: str) -> int | None:
-    """Pages call a rule "rule 7" and "#7", and an episode likewise."""
+    """The number in "7", "#7" or "rule 7", which is how pages name rules and episodes."""
     named = re.fullmatch(rf"(?:{noun}\s*)?#?\s*(\d{{1,18}})", text, re.IGNORECASE)
     return int(named[1]) if named else None
 
 
 def _episode_of(row: Row, project: Project, run: Run | None) -> Episode:
-    """Everything that the row says of its episode must fit."""
+    """The one episode that matches every id, task, trial and run that the row gives."""
     if not (row["episode"] or row["task"]):
         raise RefusedError("The row names no episode: fill in `episode`, or `task` and perhaps `trial`.")
     episodes, wanted = project.episodes.all(), []

@@ -1,4 +1,4 @@
-"""Taking in episodes and feedback, and setting off the reflections that follow."""
+"""Stores episodes and feedback, and starts the reflections on them."""
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -92,7 +92,7 @@ def import_episodes(
         for item in batch:
             where = item.record.metadata.get("source", item.record.external_id)
             if item.status == "conflict":
-                summary.rejected.append(Rejected(where, conflict_of(item).message + _advice_on(item.episode)))
+                summary.rejected.append(Rejected(where, conflict_of(item).message + _replace_hint(item.episode)))
                 continue
             summary.episodes += 1
             summary.created += item.status == "created"
@@ -128,7 +128,7 @@ def give_feedback(
 ) -> tuple[Feedback, bool]:
     """Store feedback and start its reflection. Returns False with it where the same person had said the same.
 
-    A table's row is a repeat whoever uploaded it before, and its reflection gives way to those that people wait for.
+    A table's row is a repeat whoever uploaded it before, and its reflection has a lower priority.
     """
     actor.require(Role.QA)
     comment = Comment(text=text, step=step, fault=fault, tool=tool, rule_id=rule, next_time=next_time)
@@ -142,15 +142,15 @@ def give_feedback(
         earlier = episode.feedback.all() if from_table else episode.feedback.filter(author_name=actor.name)
         # Its author may have added to it since, by wording its draft or naming a rule.
         given = {name: value for name, value in asdict(comment).items() if value}
-        if said := earlier.filter(**given | {"text": comment.text, "step": step}).first():
-            return said, False
+        if repeated := earlier.filter(**given | {"text": comment.text, "step": step}).first():
+            return repeated, False
         feedback = _add_feedback(actor, episode, comment)
         start_reflection(actor=actor, episode=episode, feedback=feedback, imported=from_table)
     return feedback, True
 
 
 def give_group_feedback(*, actor: Actor, episodes: Sequence[Episode], comment: Comment) -> Feedback:
-    """Store one comment on several episodes. It is studied once, on the first, which is the feedback returned."""
+    """Store one comment on several episodes. Only the first is reflected on, and its feedback is returned."""
     actor.require(Role.QA)
     with locked(actor.project):
         present = actor.project.episodes.filter(erased_at=None).in_bulk([each.pk for each in episodes])
@@ -203,10 +203,10 @@ def start_reflection(
 
 
 def unstudied_feedback(project: Project) -> QuerySet[Feedback]:
-    """What came in trace files. Of a group whose study was lost with an erased episode, only the first."""
+    """Feedback with no reflection, as from trace files. Of a group that has none, only the first."""
     group = Feedback.objects.filter(group=OuterRef("group"))
-    spoken_for = group.filter(Q(pk__lt=OuterRef("pk")) | Q(reflections__isnull=False))
-    return project.feedback.filter(~Exists(spoken_for), reflections=None)
+    covered = group.filter(Q(pk__lt=OuterRef("pk")) | Q(reflections__isnull=False))
+    return project.feedback.filter(~Exists(covered), reflections=None)
 
 
 def unstudied_failures(project: Project) -> QuerySet[Episode]:
@@ -261,7 +261,7 @@ def _store(
     )
 
 
-def _advice_on(conflict: Episode) -> str:
+def _replace_hint(conflict: Episode) -> str:
     advice = " If it was misread or incomplete, `mpr import --replace` stores this reading and keeps its feedback."
     return "" if conflict.erased_at else advice
 
@@ -287,21 +287,21 @@ def _rated_by_people(project: Project, episodes: list[Episode]) -> set[str]:
 
 
 def _put_repeats_in_run(actor: Actor, batch: list[Stored], run: str) -> int:
-    """Importing again mends a forgotten run name. Gives the number of repeats that stay in another run."""
+    """Put episodes that were imported before with no run in this one. Returns how many stay in another run."""
     ids = [item.episode.pk for item in batch if item.status == "repeated"]
     if not ids:
         return 0
     repeats = actor.project.episodes.filter(pk__in=ids)
     with locked(actor.project):
-        if loose := list(repeats.filter(run=None)):
-            set_run(actor.project, loose, run)
-            after = {"run": run, "episodes": [episode.pk for episode in loose]}
+        if without_run := list(repeats.filter(run=None)):
+            set_run(actor.project, without_run, run)
+            after = {"run": run, "episodes": [episode.pk for episode in without_run]}
             audit.record(actor, "episodes.moved", f"project {actor.project.slug}", after=after)
     return repeats.exclude(run__name=run).count()
 
 
 def _rate_repeats(actor: Actor, batch: list[Stored], pass_threshold: float) -> None:
-    """Importing again mends a forgotten threshold, except where a person has judged the episode since."""
+    """Apply a new pass threshold to episodes imported before, unless a person has rated or commented on them."""
     outcomes = {item.episode: outcome_of(item.record, pass_threshold) for item in batch if item.status == "repeated"}
     differing = [episode for episode, outcome in outcomes.items() if episode.outcome != outcome]
     if not differing:

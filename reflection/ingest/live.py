@@ -1,4 +1,4 @@
-"""Turning a live episode into an ordinary one, when its agent finishes it or leaves it idle."""
+"""Turns a live episode into an ordinary one, when its agent finishes it or leaves it idle."""
 
 import logging
 from collections import defaultdict
@@ -63,7 +63,7 @@ def _idle() -> QuerySet[LiveEpisode]:
 
 
 def _finish(actor: Actor, live: LiveEpisode, outcome: Any) -> tuple[Episode, bool]:
-    """A transcript that was posted under the same id stands. Events are read under the lock that a redaction takes."""
+    """Store the episode, unless one was posted under its id. The lock keeps a redaction from changing its events."""
     with locked(actor.project):
         episode = actor.project.episodes.filter(identity=live.identity).first()
         created = episode is None
@@ -98,7 +98,7 @@ def _record_of(live: LiveEpisode, outcome: Any) -> EpisodeRecord:
 
 
 def _common_context(contexts: list[dict[str, Any]]) -> dict[str, Any]:
-    """An episode has one context. A value that differed between checks is unknown: left out, it would fail `has`."""
+    """Merge the checks' contexts. A value that varied becomes unreadable, since leaving it out would fail `has`."""
     values = defaultdict(list)
     for context in contexts:
         for key, value in context.items():

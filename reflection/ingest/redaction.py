@@ -1,4 +1,4 @@
-"""Replacing the texts that an admin marks, in every table of a project."""
+"""Replaces the texts that an admin marks, in every table of a project."""
 
 import uuid
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ MAX_TEXTS = 50
 TEXT_CHARACTERS = 500
 SHORTEST = 2
 LIVE_TABLES = (LiveEpisode, LiveEvent)
-STRUCTURE = ("system", "user", "assistant", "tool", "function", "text", "redacted", *JSON_TYPES.values(), *Kind)
+RESERVED_WORDS = ("system", "user", "assistant", "tool", "function", "text", "redacted", *JSON_TYPES.values(), *Kind)
 
 
 def checked_texts(texts: Sequence[str]) -> list[str]:
@@ -35,13 +35,13 @@ def checked_texts(texts: Sequence[str]) -> list[str]:
     if len(checked) > MAX_TEXTS:
         raise RefusedError(f"One erasure takes up to {MAX_TEXTS} texts. Erase again for the rest.", field="redact")
     fields = [field for model in apps.get_models() for field in model._meta.concrete_fields]
-    own_words = {str(word) for word in (*STRUCTURE, *(value for field in fields for value, _ in field.flatchoices))}
+    reserved = {str(word) for word in (*RESERVED_WORDS, *(value for field in fields for value, _ in field.flatchoices))}
     for text in checked:
         letters = "".join(words_of(text))
         if sum(map(str.isalnum, letters)) < SHORTEST or (letters.isdecimal() and len(letters) <= SHORTEST):
             raise RefusedError(f"“{text}” is too short to replace everywhere.", field="redact")
         redactor = Redactor([text])
-        if any(redactor.replace(word) != word for word in own_words):
+        if any(redactor.replace(word) != word for word in reserved):
             message = f"“{text}” is a word by which MPR marks its own records. Give it with the words beside it."
             raise RefusedError(message, field="redact")
     return checked

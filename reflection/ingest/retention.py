@@ -1,4 +1,4 @@
-"""Deleting the old episodes, decisions and holds that nothing rests on."""
+"""Deletes the old episodes, decisions and holds that nothing depends on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,18 +33,18 @@ class Pruned:
 
 
 def prune(*, actor: Actor, before: datetime, dry_run: bool = False) -> Pruned:
-    """Delete what the server received before a time, unless a rule, a proposal or unfinished work rests on it."""
+    """Delete what the server received before a time, unless a rule, a proposal or unfinished work depends on it."""
     actor.require(Role.ADMIN)
     project = actor.project
     old = Q(received_at__lt=before) | Q(received_at=None, checked_at__lt=before)
     decisions = project.decisions.filter(old, flags=None)
     holds = project.holds.filter(created_at__lt=before).exclude(in_state(Hold.State.WAITING))
     if dry_run:
-        return Pruned(deletable(project).filter(_settled(before)).count(), decisions.count(), holds.count())
+        return Pruned(deletable(project).filter(_old_and_finished(before)).count(), decisions.count(), holds.count())
 
     pruned = Pruned()
     try:
-        for count in delete_episodes(project, _settled(before)):
+        for count in delete_episodes(project, _old_and_finished(before)):
             pruned.episodes += count
         for ids in batches_of_ids(decisions, DECISIONS_AT_ONCE):
             with locked_batch(project):
@@ -57,7 +57,7 @@ def prune(*, actor: Actor, before: datetime, dry_run: bool = False) -> Pruned:
         if pruned != Pruned():
             after = {"before": before.isoformat(timespec="seconds"), **vars(pruned)}
             audit.record(actor, "project.pruned", f"project {project.slug}", after=after)
-            if pruned.episodes:  # Those that were kept no longer stand for their time.
+            if pruned.episodes:  # The episodes that remain are no longer a fair sample of that period.
                 kept = project.episodes.filter(created_at__lt=before).values_list("pk", flat=True)
                 episodes_changed.send(Episode, project_id=project.pk, ids=kept)
             sqlite_residue.mark_erased()
@@ -66,7 +66,7 @@ def prune(*, actor: Actor, before: datetime, dry_run: bool = False) -> Pruned:
 
 
 def deletable(project: Project) -> QuerySet[Episode]:
-    """The episodes that no rule or proposal rests on."""
+    """The episodes that no rule or proposal depends on."""
     constraints = [
         *project.rule_versions.exclude(constraint=None).values_list("constraint", flat=True),
         *project.proposals.exclude(state__in=DROPPED).exclude(constraint=None).values_list("constraint", flat=True),
@@ -75,11 +75,11 @@ def deletable(project: Project) -> QuerySet[Episode]:
     digests = {digest for constraint in filter(None, constraints) for digest in constraint["examples"]}
     evidence = Evidence.objects.exclude(proposal__state__in=DROPPED)
     questions = Question.objects.filter(proposal__state=Proposal.State.OPEN)
-    return project.episodes.filter(_without(evidence, Example.objects.filter(digest__in=digests), questions))
+    return project.episodes.filter(_with_no_row_in(evidence, Example.objects.filter(digest__in=digests), questions))
 
 
 def delete_episodes(project: Project, condition: Q) -> Iterator[int]:
-    """Delete the deletable episodes that meet a condition, a batch at a time. Gives the size of each batch."""
+    """Delete the deletable episodes that meet a condition, a batch at a time. Yields the size of each batch."""
     for ids in batches_of_ids(deletable(project).filter(condition), EPISODES_AT_ONCE):
         with locked_batch(project):
             episodes = list(deletable(project).filter(condition, pk__in=ids))
@@ -92,12 +92,12 @@ def delete_episodes(project: Project, condition: Q) -> Iterator[int]:
         yield len(ids)
 
 
-def _settled(before: datetime) -> Q:
+def _old_and_finished(before: datetime) -> Q:
     """Old, with no feedback that is newer or has yet to be studied, and no reflection to come."""
     studied = Reflection.objects.filter(feedback=OuterRef("pk"), state=JobState.DONE)
     feedback = Feedback.objects.filter(~Exists(studied) | Q(created_at__gte=before))
-    return Q(created_at__lt=before) & _without(feedback, Reflection.objects.filter(state__in=runner.UNFINISHED))
+    return Q(created_at__lt=before) & _with_no_row_in(feedback, Reflection.objects.filter(state__in=runner.UNFINISHED))
 
 
-def _without(*tables: QuerySet[Any]) -> Q:
+def _with_no_row_in(*tables: QuerySet[Any]) -> Q:
     return Q(*(~Exists(rows.filter(episode=OuterRef("pk"))) for rows in tables))

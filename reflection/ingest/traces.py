@@ -1,4 +1,4 @@
-"""Taking in live spans, and building episodes from them."""
+"""Stores live spans, and builds episodes from them."""
 
 import json
 from collections import defaultdict
@@ -61,7 +61,7 @@ def assemble_traces() -> None:
 
 
 def build_episode(trace: Trace) -> None:
-    """A span that arrives meanwhile takes the lease away, so an attempt that missed it writes nothing."""
+    """Create or update the trace's episode. A span that arrives meanwhile revokes the lease, and nothing is saved."""
     with suppress(UnrelatedTraceError):
         record = otel.read_trace(trace.spans.order_by("pk").values_list("content", flat=True))
         actor = on_behalf_of(trace.project, trace.sender, trace.sender_name)
@@ -115,7 +115,7 @@ def _rebuild(actor: Actor, episode: Episode, record: EpisodeRecord) -> None:
 
 
 def _add_late_remarks(actor: Actor, episode: Episode, record: EpisodeRecord) -> None:
-    """An annotation often comes on a span of its own, long after the trace."""
+    """Store new comments as feedback. An annotation often comes on a span of its own, long after the trace."""
     known = set(episode.feedback.values_list("text", flat=True))
     for remark in record.remarks:
         if (text := checked_text(remark.text, "text")) and text not in known:

@@ -1,4 +1,4 @@
-"""Undoing an upload, and moving its episodes to another run."""
+"""Undoes an upload, or moves its episodes to another run."""
 
 from dataclasses import dataclass
 
@@ -19,34 +19,34 @@ from reflection.models import Upload
 
 
 @dataclass(frozen=True)
-class Undoing:
+class UndoCounts:
     deleted: int
     kept: int
 
 
-def preview_undo(upload: Upload) -> Undoing:
+def preview_undo(upload: Upload) -> UndoCounts:
     deleted = deletable(upload.project).filter(_untouched(upload)).count()
-    return Undoing(deleted, upload.episodes.count() - deleted)
+    return UndoCounts(deleted, upload.episodes.count() - deleted)
 
 
-def undo_upload(*, actor: Actor, upload: Upload) -> Undoing:
+def undo_upload(*, actor: Actor, upload: Upload) -> UndoCounts:
     """Delete the episodes that an upload created, a batch at a time. If that is cut short, undoing again ends it.
 
-    An episode stays if a person has given feedback on it here, a rule or a proposal rests on it, or it was erased.
+    An episode stays if a person has given feedback on it here, a rule or a proposal depends on it, or it was erased.
     """
-    _check(actor, upload)
+    _require_finished(actor, upload)
     project, runs = actor.project, _runs_of(upload)
     with locked(project):
         if Upload.objects.filter(pk=upload.pk, undone_at=None).update(undone_at=timezone.now()):
             audit.record(actor, "upload.undone", f"upload {upload.pk}", after=vars(preview_undo(upload)))
     deleted = sum(delete_episodes(project, _untouched(upload)))
     _delete_unused(project, runs)
-    return Undoing(deleted, upload.episodes.count())
+    return UndoCounts(deleted, upload.episodes.count())
 
 
 def move_upload(*, actor: Actor, upload: Upload, run: str) -> int:
     """Put the episodes that an upload created in a run, with their feedback and evidence, and say how many moved."""
-    _check(actor, upload)
+    _require_finished(actor, upload)
     run = checked_text(run, "run", required=True, longest=limits.NAME_CHARACTERS)
     project, runs = actor.project, _runs_of(upload)
     waiting = _episodes_of(upload).exclude(run__name=run)
@@ -64,7 +64,7 @@ def move_upload(*, actor: Actor, upload: Upload, run: str) -> int:
     return count
 
 
-def _check(actor: Actor, upload: Upload) -> None:
+def _require_finished(actor: Actor, upload: Upload) -> None:
     actor.require(Role.ADMIN)
     upload.refresh_from_db()
     if not upload.is_finished:
@@ -80,7 +80,7 @@ def _runs_of(upload: Upload) -> list[int]:
 
 
 def _untouched(upload: Upload) -> Q:
-    """An erased episode's row is what keeps its content from being imported again."""
+    """The upload's episodes with no feedback added here. An erased one stays, as its row blocks a new import."""
     commented = upload.episodes.filter(episode__has_feedback=True).annotate(given=Count("episode__feedback"))
     return Q(origin__upload=upload, erased_at=None) & ~Q(pk__in=commented.filter(given__gt=F("remarks")).values("pk"))
 

@@ -1,4 +1,4 @@
-"""Importing trace files that come through the browser, in the background."""
+"""Imports trace files that come through the browser, in the background."""
 
 import io
 from collections.abc import Callable, Iterable, Sequence
@@ -58,7 +58,7 @@ def start_upload(*, actor: Actor, name: str, chunks: Iterable[bytes], options: I
 
 
 def run_upload(upload: Upload) -> None:
-    """An attempt after a crash reads again whatever was not finished, and stores only what is missing."""
+    """Import the file. After a crash, it reads the unfinished parts again and stores only what is missing."""
     if upload.undone_at:
         raise RefusedError("This upload was undone. Upload the file again.")
     if upload.total is None or upload.total != upload.chunks.aggregate(size=Sum(Length("data")))["size"]:
@@ -83,7 +83,7 @@ def run_part(part: UploadPart) -> None:
 
 
 def drop_old_files() -> None:
-    """A failed upload keeps its file for a while, so that it can be tried again."""
+    """Delete the files of finished uploads. A failed one keeps its file for a while, so that it can be retried."""
     given_up = Q(state=JobState.FAILED, finished_at__lt=timezone.now() - FAILED_FILE_KEPT_FOR)
     for upload in Upload.objects.filter(given_up | Q(state=JobState.DONE), pk__in=UploadChunk.objects.values("upload")):
         upload.parts.all().delete()
@@ -111,7 +111,7 @@ def _import(upload: Upload, chunk_ids: Sequence[int], read: Reader, *, job: Job)
 
 
 def _import_in_parts(upload: Upload) -> Summary | None:
-    """None where the file has to be read as one."""
+    """Import the file's sections as parallel jobs. Returns None where it has to be read in one pass."""
     plan = _parts_of(upload)
     if len(plan) == 1:
         return None

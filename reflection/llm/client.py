@@ -1,4 +1,4 @@
-"""Asking a chat model for a JSON object: masked, within the day's budget, and on the record."""
+"""Asks a chat model for a JSON object. Prompts are masked, and each call is budgeted and recorded."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from memory.text import storable
 from reflection.llm import masks
 from reflection.llm.endpoint import Completion, post
 from reflection.llm.errors import CannotAskError, ModelUnavailableError
-from reflection.llm.json_requests import Question, Turns
+from reflection.llm.json_requests import JsonRequest, Turns
 from reflection.llm.replies import Schema
 from reflection.llm.tokens import estimate_tokens, require_budget
 from reflection.models import ModelCall, Reflection
@@ -34,7 +34,7 @@ PROBE_SCHEMA = {
 
 @dataclass(frozen=True, slots=True)
 class Probe:
-    """How a trial request went."""
+    """The time and tokens that a test request took."""
 
     model: str
     seconds: float
@@ -68,7 +68,7 @@ def ask(
 ) -> dict[str, Any]:
     """The model's answer, which has the types, enums and required keys of `schema`.
 
-    A required string that the model leaves out is "", unless it has a `minLength`. `fallbacks` stand in for keys, at
+    A required string that the model leaves out is "", unless it has a `minLength`. `fallbacks` replace keys, at
     any depth, that are missing or do not fit. `episodes` are those that the messages quote, so that erasing reaches
     the record. Each request's record is added to `calls`.
     """
@@ -78,10 +78,10 @@ def ask(
     clean = masks.mask if mask else str
     turns = [{"role": each["role"], "content": clean(storable(each["content"]))} for each in messages]
     recorder = _Recorder(project, prompt_version, reflection, list(episodes), [] if calls is None else calls)
-    question = Question(
+    json_request = JsonRequest(
         exchange=recorder.exchange, schema=schema, fallbacks=fallbacks or {}, temperature=temperature, seed=seed
     )
-    return question.ask(turns, clean=clean)
+    return json_request.ask(turns, clean=clean)
 
 
 def probe() -> Probe:
@@ -93,14 +93,14 @@ def probe() -> Probe:
         completions.append(post(request, settings.MPR_MODEL_TIMEOUT))
         return read(completions[-1])
 
-    question, started = Question(exchange=exchange, schema=PROBE_SCHEMA), time.monotonic()
+    json_request, started = JsonRequest(exchange=exchange, schema=PROBE_SCHEMA), time.monotonic()
     try:
-        question.ask([{"role": "user", "content": PROBE}])
+        json_request.ask([{"role": "user", "content": PROBE}])
     except ModelUnavailableError as error:
         raise CannotAskError(str(error)) from None
     last = completions[-1]
     return Probe(
-        model_name(), time.monotonic() - started, last.prompt_tokens, last.reply_tokens, sorted(question.without)
+        model_name(), time.monotonic() - started, last.prompt_tokens, last.reply_tokens, sorted(json_request.left_out)
     )
 
 
@@ -149,7 +149,7 @@ class _Recorder:
         return float(min(settings.MPR_MODEL_TIMEOUT, max(FIRST_TIMEOUT_SECONDS, 3 * slowest)))
 
     def _reserve(self, turns: Turns) -> ModelCall:
-        """The row holds the most that the call may cost until it ends, so that racing calls cannot overspend."""
+        """Create the call's row, charged with the most that it may cost, so that concurrent calls cannot overspend."""
         prompt_tokens = sum(estimate_tokens(turn["content"]) for turn in turns)
         with locked(self.project):
             if self.reflection and not Reflection.objects.filter(pk=self.reflection.pk).exists():

@@ -130,8 +130,8 @@ def _details(failure: object) -> dict[str, Any]:
 
 def _error_for(status: int, details: dict[str, Any], headers: Mapping[str, str], request: dict[str, Any]) -> Exception:
     key, kinds = settings.OPENAI_API_KEY, (details.get("type"), details.get("code"))
-    said = masks.mask(details["message"].replace(key, "[key]") if key else details["message"])
-    reason = storable(f"The model's endpoint answered {status}: {excerpt(said, 300)}")
+    message = masks.mask(details["message"].replace(key, "[key]") if key else details["message"])
+    reason = storable(f"The model's endpoint answered {status}: {excerpt(message, 300)}")
     retry_after = _retry_after(headers.get("Retry-After", ""))
     if "insufficient_quota" in kinds or (status == 402 and retry_after is None):
         return CannotAskError(f"{reason} Add credit to the account, and then retry.")
@@ -140,25 +140,25 @@ def _error_for(status: int, details: dict[str, Any], headers: Mapping[str, str],
     if status in (401, 403, 404):
         return CannotAskError(f"{reason} Check MPR_MODEL, OPENAI_BASE_URL and OPENAI_API_KEY.")
     if status in (400, 413, 422, 500, 501):
-        blame = f"{details.get('param')} {said}".lower()
-        if status == 413 or ABOUT_CONTEXT.search(blame):
+        complaint = f"{details.get('param')} {message}".lower()
+        if status == 413 or ABOUT_CONTEXT.search(complaint):
             # The cap is counted against the context too. Without one, the reply gets whatever room is left.
             if request.keys() & REPLY_CAPS:
                 return UnsupportedError(*REPLY_CAPS)
             return RequestError(f"{reason} Lower MPR_PROMPT_TOKENS.")
-        if part := _part_blamed(blame, request):
+        if part := _rejected_part(complaint, request):
             return UnsupportedError(part)
-        if "reasoning_effort" in request and ABOUT_REASONING.search(blame):
+        if "reasoning_effort" in request and ABOUT_REASONING.search(complaint):
             return CannotAskError(f"{reason} Change or unset MPR_REASONING_EFFORT.")
     if status in (402, 408, 409, 429) or status >= 500:
         return BusyError(reason, retry_after=retry_after)
     return RequestError(reason)
 
 
-def _part_blamed(blame: str, request: dict[str, Any]) -> str:
-    if ABOUT_FORMAT.search(blame):
+def _rejected_part(complaint: str, request: dict[str, Any]) -> str:
+    if ABOUT_FORMAT.search(complaint):
         return str(request.get("response_format", {}).get("type", ""))
-    return next((name for name in OPTIONAL_PARAMETERS if name in request and name in blame), "")
+    return next((name for name in OPTIONAL_PARAMETERS if name in request and name in complaint), "")
 
 
 def _retry_after(header: str) -> float | None:

@@ -30,7 +30,7 @@ class ModelUnavailableError(RetryLaterError):
 
 
 class BusyError(ModelUnavailableError):
-    """The endpoint answered, and asks for patience."""
+    """The endpoint answered with a rate limit or a temporary failure."""
 
 
 class InvalidReplyError(ValueError):

@@ -1,4 +1,4 @@
-"""Hiding e-mail addresses, card numbers and keys from text that leaves the machine."""
+"""Masks e-mail addresses, card numbers and keys in text that leaves the machine."""
 
 import re
 

@@ -38,7 +38,7 @@ def read_reply(text: str, schema: Schema, fallbacks: Mapping[str, Any], *, cut_o
 
 
 def _after_thinking(text: str) -> str:
-    """The opening tag may be in the chat template and not the reply, and an answer may quote the closing one."""
+    """The text after the closing tag. The opening one may be in the chat template, and an answer may quote one."""
     starts = [0, *(tag.end() for tag in islice(THINKING_ENDS.finditer(text), OBJECTS_TRIED))]
     return text[next((start for start in starts if _is_one_object(text[start:])), starts[-1]) :]
 

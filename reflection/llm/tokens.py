@@ -1,4 +1,4 @@
-"""Estimating tokens, and keeping a project within its daily budget of them."""
+"""Estimates tokens, and keeps a project within its daily budget of them."""
 
 import math
 from datetime import timedelta

@@ -6,7 +6,7 @@ from governance.constraints.examples import example_digest
 from governance.review.drafts import OPTIONAL_PARTS, Draft
 from memory.errors import ConflictError
 from memory.models import SPEC_FIELDS, Mode, RuleContent, RuleVersion
-from reflection.rule_files.entries import CONSTRAINT_TEXTS, Entry, plain
+from reflection.rule_files.entries import CONSTRAINT_TEXTS, Entry, normalized_text
 
 Parts = dict[str, Any]
 """A rule's content by the name of each part, without the nesting, in a form that can be compared."""
@@ -17,14 +17,14 @@ def parts_of(content: RuleContent) -> Parts:
     texts = {"tool": content.tool, "title": content.title, "mode": content.mode, **content.spec}
     texts |= {name: constraint.get(name, "") for name in CONSTRAINT_TEXTS}
     lists = {name: set(constraint.get(name, ())) for name in ("tools", "examples")}
-    return {name: plain(name, text) for name, text in texts.items()} | lists
+    return {name: normalized_text(name, text) for name, text in texts.items()} | lists
 
 
 def parts_in(entry: Entry) -> Parts:
     """Only the parts that the entry gives."""
     texts = {"tool": entry.tool, "title": entry.title and " ".join(entry.title.split()), "mode": entry.mode}
     texts |= entry.spec | {name: entry.constraint.get(name) for name in CONSTRAINT_TEXTS}
-    parts: Parts = {name: plain(name, text) for name, text in texts.items() if text is not None}
+    parts: Parts = {name: normalized_text(name, text) for name, text in texts.items() if text is not None}
     if "tools" in entry.constraint:
         parts["tools"] = set(entry.constraint["tools"])
     if "examples" in entry.constraint:

@@ -17,7 +17,7 @@ CONSTRAINT_TEXTS = ("require", "message", "on_unknown", "on_violation")
 
 @dataclass(kw_only=True)
 class Entry:
-    """A part that is None, and a key that `spec` or `constraint` lacks, is one on which the file is silent."""
+    """One rule of a file. A part that the file leaves out is None, or absent from `spec` or `constraint`."""
 
     where: str
     project: str = ""
@@ -32,11 +32,11 @@ class Entry:
 
 
 def stamp_of(project: Project) -> str:
-    """Says whose ids a file holds. The name alone will not do: staging and production share it."""
+    """Identifies the project whose rule ids a file holds. Its name would not: staging and production share it."""
     return f"{project.slug}@{digest_of([project.slug, int(project.created_at.timestamp())])[:8]}"
 
 
-def plain(name: str, text: str) -> str:
+def normalized_text(name: str, text: str) -> str:
     """A part's text without the differences that an editor or a spreadsheet makes unasked."""
     # A call's name and arguments are matched as they are, so there an accent's form matters.
     composed = text if name in ("tool", "require") else unicodedata.normalize("NFC", text)

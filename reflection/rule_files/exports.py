@@ -1,4 +1,4 @@
-"""Writing a project's active rules as a file. The same rules always give the same bytes."""
+"""Writes a project's active rules as a file. The same rules always give the same bytes."""
 
 import codecs
 import json
@@ -26,7 +26,7 @@ COLUMNS = (
     *("id", "version", "tool", "title", "mode", *SPEC_FIELDS),
     *("require", "message", "on_unknown", "examples", "project", "tools", "on_violation"),
 )
-MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>#|~&]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?=\s|$)")
+MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>#|~&]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?=\s|$)")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Format:
 
 
 def export_rules(*, actor: Actor, format: str, recorded_examples: bool = False) -> bytes:
-    """An example taken from an episode is customer data, and stands as its digest unless `recorded_examples`."""
+    """Examples from episodes are customer data: without `recorded_examples`, only their digests are written."""
     actor.require(Role.QA)
     if format not in FORMATS:
         raise RefusedError(f"format must be one of {', '.join(FORMATS)}.", field="format")
@@ -46,10 +46,10 @@ def export_rules(*, actor: Actor, format: str, recorded_examples: bool = False) 
     digests = [digest for version in versions if version.constraint for digest in version.constraint["examples"]]
     examples = load_examples(project.pk, digests)
     shown = {digest: row for digest, row in examples.items() if recorded_examples or row.episode_id is None}
-    return FORMATS[format].write(project, [_described(version, shown) for version in versions])
+    return FORMATS[format].write(project, [_exported(version, shown) for version in versions])
 
 
-def _described(version: RuleVersion, examples: dict[str, Example]) -> dict[str, Any]:
+def _exported(version: RuleVersion, examples: dict[str, Example]) -> dict[str, Any]:
     rule = {
         "id": version.rule_id,
         "version": version.number,
@@ -60,9 +60,9 @@ def _described(version: RuleVersion, examples: dict[str, Example]) -> dict[str, 
     }
     if constraint := version.constraint:
         written = [examples[digest].content if digest in examples else digest for digest in constraint["examples"]]
-        whole = OPTIONAL_PARTS | constraint
-        texts = {name: whole[name] for name in CONSTRAINT_TEXTS}
-        rule["constraint"] = texts | {"tools": list(whole["tools"]), "examples": written}
+        filled = OPTIONAL_PARTS | constraint
+        texts = {name: filled[name] for name in CONSTRAINT_TEXTS}
+        rule["constraint"] = texts | {"tools": list(filled["tools"]), "examples": written}
     return rule
 
 
@@ -111,7 +111,7 @@ def _markdown_blocks(rule: dict[str, Any]) -> Iterator[str]:
 
 
 def _escaped(text: str) -> str:
-    lines = [MARKDOWN_MARKS.sub(r"\\\g<0>", line.strip()) for line in text.splitlines() if line.strip()]
+    lines = [MARKDOWN_SYNTAX.sub(r"\\\g<0>", line.strip()) for line in text.splitlines() if line.strip()]
     return "\\\n".join(lines)
 
 

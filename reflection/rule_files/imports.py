@@ -1,4 +1,4 @@
-"""Opening proposals for what a rule file says differently. A file changes no rule, and a rule that it lacks stays."""
+"""Opens a proposal for each rule that a file adds or edits. A rule that the file lacks stays."""
 
 from dataclasses import dataclass, field
 
@@ -18,7 +18,7 @@ from reflection.rule_files.entries import Entry
 from reflection.rule_files.matches import Matcher, respell_tools
 from reflection.rule_files.reader import read_entries
 
-WITHHELD = "The file holds only the digests of examples that came from episodes. Export with --recorded-examples."
+EXPORT_HINT = "The file holds only the digests of examples that came from episodes. Export with --recorded-examples."
 
 
 @dataclass
@@ -32,7 +32,7 @@ class RuleImport:
 
 
 def import_rules(*, actor: Actor, name: str, data: bytes) -> RuleImport:
-    """Each entry stands or falls alone. A file that cannot be read at all is refused."""
+    """A bad entry is rejected and the others are imported. A file that cannot be read at all is refused."""
     actor.require(Role.QA)
     name = excerpt(name, limits.NAME_CHARACTERS)
     items = read_entries(data, name)
@@ -45,14 +45,14 @@ def import_rules(*, actor: Actor, name: str, data: bytes) -> RuleImport:
             if isinstance(item, Rejected):
                 result.rejected.append(item)
             else:
-                _take(actor, name, item, matcher, result)
+                _import_entry(actor, name, item, matcher, result)
         except RefusedError as error:
             result.rejected.append(Rejected(item.where, error.message))
     result.proposals = len(result.proposal_ids)
     return result
 
 
-def _take(actor: Actor, file_name: str, entry: Entry, matcher: Matcher, result: RuleImport) -> None:
+def _import_entry(actor: Actor, file_name: str, entry: Entry, matcher: Matcher, result: RuleImport) -> None:
     current = matcher.rule_for(entry)
     if current is None:
         names = set(parts_in(entry))
@@ -65,10 +65,10 @@ def _take(actor: Actor, file_name: str, entry: Entry, matcher: Matcher, result: 
     draft = draft_from(entry, names, current)
 
     with locked_batch(actor.project):
-        outcome = _outcome(actor, draft, current)
-        if current and parts_of(outcome) == parts_of(current):
+        preview = _preview(actor, draft, current)
+        if current and parts_of(preview) == parts_of(current):
             result.unchanged += 1
-        elif _is_open(actor, outcome, current):
+        elif _is_open(actor, preview, current):
             result.already_open += 1
         else:
             result.proposal_ids.append(_propose(actor, file_name, entry, draft, current).pk)
@@ -77,22 +77,22 @@ def _take(actor: Actor, file_name: str, entry: Entry, matcher: Matcher, result: 
 def _exported_version(entry: Entry, current: RuleVersion) -> RuleVersion:
     if entry.version in (None, current.number):
         return current
-    # A number beyond the last is someone counting their own edit.
+    # A version that does not exist yet means that the author raised the number for their own edit.
     return current.rule.versions.filter(number=entry.version).first() or current
 
 
-def _outcome(actor: Actor, draft: Draft, current: RuleVersion | None) -> Proposal:
+def _preview(actor: Actor, draft: Draft, current: RuleVersion | None) -> Proposal:
     """The rule as the draft would leave it. It is not saved."""
-    outcome = Proposal()
+    preview = Proposal()
     if current:
-        set_content(outcome, content_of(current))
-    apply_draft(outcome, draft, actor.project)
-    return outcome
+        set_content(preview, content_of(current))
+    apply_draft(preview, draft, actor.project)
+    return preview
 
 
-def _is_open(actor: Actor, outcome: Proposal, current: RuleVersion | None) -> bool:
-    rivals = actor.project.proposals.filter(state=Proposal.State.OPEN, base=current, title=outcome.title)
-    return any(parts_of(rival) == parts_of(outcome) for rival in rivals.exclude(kind=Proposal.Kind.EXPIRE))
+def _is_open(actor: Actor, preview: Proposal, current: RuleVersion | None) -> bool:
+    others = actor.project.proposals.filter(state=Proposal.State.OPEN, base=current, title=preview.title)
+    return any(parts_of(other) == parts_of(preview) for other in others.exclude(kind=Proposal.Kind.EXPIRE))
 
 
 def _propose(actor: Actor, file_name: str, entry: Entry, draft: Draft, current: RuleVersion | None) -> Proposal:
@@ -110,7 +110,7 @@ def _propose(actor: Actor, file_name: str, entry: Entry, draft: Draft, current: 
     except RefusedError as error:
         digests = {each for each in entry.constraint.get("examples", ()) if isinstance(each, str)}
         if error.field == "constraint.examples" and digests - load_examples(actor.project.pk, digests).keys():
-            raise RefusedError(f"{error.message} {WITHHELD}") from None
+            raise RefusedError(f"{error.message} {EXPORT_HINT}") from None
         raise
 
 

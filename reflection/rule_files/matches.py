@@ -1,4 +1,4 @@
-"""Which rule each entry of a file means. An id counts only in the project that gave it."""
+"""Matches the entries of a file to the project's rules. An id counts only in the project that exported it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -44,10 +44,10 @@ class Matcher:
         for entry in entries:
             if sure := self._with_id(entry):
                 self._owners.setdefault(sure.rule_id, entry)
-        self._identical = {id(entry): twin for entry in entries if (twin := self._identical_to(entry))}
+        self._identical = {id(entry): identical for entry in entries if (identical := self._identical_to(entry))}
         for entry in entries:
-            if twin := self._identical.get(id(entry)):
-                self._owners.setdefault(twin.rule_id, entry)
+            if identical := self._identical.get(id(entry)):
+                self._owners.setdefault(identical.rule_id, entry)
 
     def trusts_id(self, entry: Entry) -> bool:
         return self._with_id(entry) is not None
@@ -60,9 +60,9 @@ class Matcher:
             return version
         if entry.id is not None and entry.project == self._stamp:
             raise RefusedError(f"This project has no rule {entry.id}. Clear the id to propose a new rule.")
-        if twin := self._identical.get(id(entry)):
-            return twin
-        candidates = [each for each in self._alike(entry) if each.rule_id not in self._owners]
+        if identical := self._identical.get(id(entry)):
+            return identical
+        candidates = [each for each in self._similar(entry) if each.rule_id not in self._owners]
         if len(candidates) > 1:
             ids = ", ".join(str(each.rule_id) for each in candidates)
             raise RefusedError(f"It could mean any of the rules {ids}. Give it one of those ids, or another title.")
@@ -86,10 +86,10 @@ class Matcher:
     def _identical_to(self, entry: Entry) -> RuleVersion | None:
         if self._with_id(entry):
             return None
-        return next((each for each in self._alike(entry) if not differing(parts_in(entry), each)), None)
+        return next((each for each in self._similar(entry) if not differing(parts_in(entry), each)), None)
 
-    def _alike(self, entry: Entry) -> list[RuleVersion]:
-        """The active rules of the entry's tool that have its title, or else its whole spec."""
+    def _similar(self, entry: Entry) -> list[RuleVersion]:
+        """The active rules of the entry's tool that have its title, or else all of its spec."""
         parts = parts_in(entry)
         for versions in (self._by_title.get(parts.get("title", "").casefold()), self._by_spec.get(_spec_key(parts))):
             if of_tool := [each for each in versions or () if parts.get("tool", each.tool) == each.tool]:

@@ -1,4 +1,4 @@
-"""Reading the entries of a rule file: YAML (and so JSON), CSV, TSV or xlsx."""
+"""Reads the entries of a rule file: YAML (and so JSON), CSV, TSV or xlsx."""
 
 import difflib
 import re
@@ -17,7 +17,7 @@ from reflection.rule_files.entries import CONSTRAINT_TEXTS, FORMAT, Entry, check
 from reflection.rule_files.yaml_text import Node, read_yaml
 
 FILE_BYTES = 50 * limits.MEGABYTE
-WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
 YAML_LINE = re.compile(r"\s*(#|---|%YAML|[\[{]|- |(format|project|rules):)")
@@ -42,7 +42,7 @@ def read_entries(data: bytes, name: str) -> list[Entry | Rejected]:
     if len(data) > FILE_BYTES:
         raise TooLargeError(f"{name} is larger than a rule file's limit of {FILE_BYTES // limits.MEGABYTE} MB.")
     suffix = PurePath(name).suffix.lower()
-    if data.startswith(WORKBOOK_MARKS) or suffix in TABLE_SUFFIXES:
+    if data.startswith(WORKBOOK_SIGNATURES) or suffix in TABLE_SUFFIXES:
         return list(_table_entries(data, name))
     text = decode_text(data).rstrip("\x1a")
     if fenced := CODE_FENCE.fullmatch(text):
@@ -172,7 +172,7 @@ def _confirmation(text: str) -> bool | None:
 
 
 def _known_keys(node: Node, name: str, known: Collection[str]) -> dict[str, Node]:
-    """A misspelt key is refused, since ignoring it would drop what it says."""
+    """A mapping with its keys normalised. An unknown key is refused, since ignoring a misspelt one would lose it."""
     keys: dict[str, Node] = {}
     for typed, value in node.mapping(name).items():
         key = re.sub(r"[\s-]+", "_", typed.strip().lower())

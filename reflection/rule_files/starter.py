@@ -21,7 +21,7 @@ NAME = "the starter rules"
 _MISSPELT = 0.75
 
 
-class Kind(NamedTuple):
+class ToolKind(NamedTuple):
     """A kind of tool, and the names that the file uses for it."""
 
     label: str
@@ -29,11 +29,11 @@ class Kind(NamedTuple):
     argument: str
 
 
-KINDS = {"shell": Kind("Shell", "bash", "command"), "sql": Kind("SQL", "run_sql", "query")}
+KINDS = {"shell": ToolKind("Shell", "bash", "command"), "sql": ToolKind("SQL", "run_sql", "query")}
 
 
 def propose_starter_rules(*, actor: Actor, kind: str, tool: str, argument: str = "") -> RuleImport:
-    """`argument` holds the shell line or the query. Where it is empty, the catalogue is asked."""
+    """`argument` names the one that holds the shell line or the query. By default it comes from the catalogue."""
     actor.require(Role.QA)
     written = KINDS[kind]
     tool = checked_text(tool, "tool", required=True, longest=limits.NAME_CHARACTERS)

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from memory.episodes.records import EpisodeRecord
-from memory.readers.fields import Json, dig, either
+from memory.readers.fields import Json, as_list, dig, either
 from memory.readers.logs import session
 
 _SUB_AGENT_ELSEWHERE = "A sub-agent's calls are in a log of its own, which was not given. Import the session's folder."
@@ -24,7 +24,7 @@ def matches(line: Json) -> bool:
 
 
 def sessions(file: str) -> Callable[[Json], str]:
-    """A resumed session starts with lines of the earlier one and goes on under a new id, so a parent decides first."""
+    """A line belongs to its parent line's session, since a resumed session goes on under a new id."""
     by_uuid: dict[str, str] = {}
     current = file
 
@@ -64,7 +64,7 @@ def _first(lines: list[Json], *keys: str) -> Any:
 
 
 def _lacks_sub_agent(lines: list[Json]) -> bool:
-    """Whether the session tells of a sub-agent's calls, by its progress or by its result, that no line makes."""
+    """Whether a progress line or a result mentions a sub-agent whose own lines are missing."""
     made = {call for line in lines for call in _call_ids(dig(line, "message", "content"))}
     announced = {call for line in lines for call in _call_ids(dig(line, "data", "message", "message", "content"))}
     present = {str(line.get("agentId")) for line in lines if line.get("isSidechain")}
@@ -74,7 +74,7 @@ def _lacks_sub_agent(lines: list[Json]) -> bool:
 
 
 def _steps(lines: list[Json]) -> list[Json]:
-    """A sub-agent's steps stand among the session's, by their time."""
+    """The steps of the session and of its sub-agents, merged by time."""
     chains: defaultdict[str, list[Json]] = defaultdict(list)
     seen: set[str] = set()
     for line in lines:
@@ -99,9 +99,9 @@ def _step(line: Json, seen: set[str]) -> Json | None:
     if isinstance(content, list):
         content = [block for block in content if _block_id(block) not in seen]
         seen.update(filter(None, map(_block_id, content)))
-    is_added = line.get("isMeta") or line.get("isCompactSummary") or line.get("isApiErrorMessage")
+    is_injected = line.get("isMeta") or line.get("isCompactSummary") or line.get("isApiErrorMessage")
     step = {
-        "role": "system" if is_added else role,
+        "role": "system" if is_injected else role,
         "content": content,
         "id": dig(line, "message", "id"),
         "model": dig(line, "message", "model"),
@@ -118,7 +118,7 @@ def _block_id(block: object) -> str | None:
 
 
 def _add(chain: list[Json], step: Json) -> None:
-    """Each block of a reply is written as a line of its own, under the reply's id."""
+    """Append a step, or merge it into the last: each block of a reply is a line of its own, under the reply's id."""
     last = chain[-1] if chain else {}
     is_same_reply = step["id"] and step["id"] == last.get("id") and step["role"] == last["role"] == "assistant"
     if is_same_reply and isinstance(step["content"], list) and isinstance(last["content"], list):
@@ -128,5 +128,4 @@ def _add(chain: list[Json], step: Json) -> None:
 
 
 def _call_ids(content: Any) -> list[str]:
-    blocks = content if isinstance(content, list) else []
-    return [str(block["id"]) for block in blocks if dig(block, "type") == "tool_use" and block.get("id")]
+    return [str(each["id"]) for each in as_list(content) if dig(each, "type") == "tool_use" and each.get("id")]

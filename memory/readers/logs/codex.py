@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from memory.episodes.records import EpisodeRecord
 from memory.episodes.transcripts import text_of
-from memory.readers.fields import Json, a_clock, decoded, dig, either, present
+from memory.readers.fields import Json, a_log_time, decoded, dig, either, present
 from memory.readers.logs import session
 
 _LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
@@ -23,7 +23,7 @@ _STREAMED_TOOLS = {
 _COMMAND_HEADER = ("Command: ", "Chunk ID: ", "Wall time: ", "Exit code: ", "Process exited ")
 _BAD_EXIT = re.compile(r"^(?:(?:Exit code:|Process exited with code) -?[1-9]|aborted by user)", re.MULTILINE)
 _MCP_HEADER = re.compile(r"Wall time: [\d.]+ seconds\nOutput:\n(?=[\[{])")
-# A rollout does not keep an output's success flag, so these words of Codex's own are the only sign.
+# A rollout does not keep an output's success flag, so these words of Codex's own are all that shows a failure.
 _NOT_CARRIED_OUT = re.compile(
     r"aborted(?: by user|\Z)|Script failed\n|apply_patch verification failed|(?:exec command|patch) rejected"
     r"|(?:exec_command|write_stdin) failed|failed to parse function arguments|failed in sandbox"
@@ -39,7 +39,7 @@ def matches(line: Json) -> bool:
 
 
 def sessions(file: str) -> Callable[[Json], str]:
-    """Only a header names the session. One is written again when it changes, and a fork holds its ancestors' too."""
+    """A header starts a new session, unless it only updates the current one or is that of a fork's ancestor."""
     count = 0
     opening: Json = {}
     family: set[str] = set()
@@ -56,15 +56,15 @@ def sessions(file: str) -> Callable[[Json], str]:
 
 
 def read(lines: Iterable[Json]) -> EpisodeRecord:
-    """Events repeat the items for display, and a compaction repeats earlier ones, so only failures are read there."""
+    """Steps come from the response items. Events and compactions repeat those, and are read only for failures."""
     lines = list(lines)
     header = next(filter(None, map(_header, lines)), {})
     runs = [run for line in lines if line.get("type") == "event_msg" and (run := _run(_payload(line)))]
     failed = {str(run["call_id"]) for run in runs if _has_failed(run)}
-    own_start = _own_start(header, lines)
+    copied = _copied_lines(header, lines)
     instructions = dig(header, "base_instructions", "text") or header.get("instructions")
-    inherited = [*([{"role": "system", "content": instructions}] if instructions else []), *_items(lines[:own_start])]
-    items = [*inherited, *_items(lines[own_start:])]
+    inherited = [*([{"role": "system", "content": instructions}] if instructions else []), *_items(lines[:copied])]
+    items = [*inherited, *_items(lines[copied:])]
     record = session.episode(
         [_result(item, failed) if str(item.get("type")).endswith("_output") else item for item in items],
         "codex",
@@ -77,9 +77,9 @@ def read(lines: Iterable[Json]) -> EpisodeRecord:
     )
     if header.get("history_base"):
         record.warnings.append("The session goes on from another one's log, so its first steps are missing.")
-    asked = {str(item.get("call_id")) for item in items}
-    if unasked := {str(run["call_id"]) for run in runs if run.get("type") in _RUNS} - asked:
-        record.warnings.append(f"Tools that a script or the user ran were not read as calls: {len(unasked):,}.")
+    requested = {str(item.get("call_id")) for item in items}
+    if unrequested := {str(run["call_id"]) for run in runs if run.get("type") in _RUNS} - requested:
+        record.warnings.append(f"Tools that a script or the user ran were not read as calls: {len(unrequested):,}.")
     return record
 
 
@@ -97,15 +97,15 @@ def _payload(line: Json) -> Json:
     return payload if isinstance(payload := line.get("payload"), dict) else line
 
 
-def _own_start(header: Json, lines: list[Json]) -> int:
+def _copied_lines(header: Json, lines: list[Json]) -> int:
     """How many lines a fork has copied from its parent. Only newer releases say so."""
     if isinstance(first := header.get("subagent_history_start_ordinal"), int):
         return sum(isinstance(line.get("ordinal"), int) and line["ordinal"] < first for line in lines)
-    latest = a_clock(lines[0].get("timestamp"))
+    latest = a_log_time(lines[0].get("timestamp"))
     if not header.get("forked_from_id") or header.get("history_base") or not latest:
         return 0
     for index, line in enumerate(lines):
-        time = a_clock(line.get("timestamp"))
+        time = a_log_time(line.get("timestamp"))
         if time is None or time - latest > _PAUSE:
             return index
         latest = max(latest, time)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from memory.episodes.records import EpisodeRecord
-from memory.readers.fields import Json, dig, objects
+from memory.readers.fields import Json, as_list, dig, objects
 from memory.readers.logs import session
 
 _ROLES = {"user": "user", "gemini": "assistant"}
@@ -12,7 +12,7 @@ _ROLES = {"user": "user", "gemini": "assistant"}
 def matches(line: Json) -> bool:
     if "sessionId" not in line:
         return False
-    messages = listed if isinstance(listed := line.get("messages"), list) else []
+    messages = as_list(line.get("messages"))
     return "projectHash" in line or any(dig(message, "type") == "gemini" for message in messages)
 
 
@@ -28,7 +28,7 @@ def sessions(file: str) -> Callable[[Json], str]:
 
 
 def read(lines: Iterable[Json]) -> EpisodeRecord:
-    """A message is written again as its calls finish. One that the user rewinds past still happened."""
+    """The last copy of each message counts. Messages that the user has rewound are kept, since they happened."""
     header: Json = {}
     latest: dict[object, Json] = {}
     for line in lines:

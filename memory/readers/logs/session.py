@@ -8,7 +8,7 @@ from typing import Any
 from memory.episodes.records import EpisodeRecord, Message
 from memory.errors import TooLargeError
 from memory.readers import chat, dialects
-from memory.readers.fields import Json, a_clock, a_name, dig, present
+from memory.readers.fields import Json, a_log_time, a_name, dig, present
 from memory.readers.traces.assembly import UnrelatedTraceError
 
 # Such as <environment_context> or <local-command-stdout>. The separator keeps pasted HTML out.
@@ -18,13 +18,13 @@ _TYPED = re.compile(r"<command-args>\s*[^<\s]|<user_query>")
 
 
 def episode(items: list[Json], format_name: str, started: object, copied: int = 0, **metadata: object) -> EpisodeRecord:
-    """The first `copied` items are what a fork took over from its parent, which is where their calls are counted."""
+    """A session's episode. The first `copied` items are a fork's copy of its parent, and their calls do not count."""
     inherited, own = _messages(items[:copied]), _messages(items[copied:])
     messages = [*map(_as_context, inherited), *own]
     if all(message["role"] in ("system", "developer") for message in messages):
         raise UnrelatedTraceError("The log holds no conversation.")
     chat.check_steps(len(messages), "messages")
-    record = EpisodeRecord(messages=messages, format=format_name, now=a_clock(started), metadata=present(**metadata))
+    record = EpisodeRecord(messages=messages, format=format_name, now=a_log_time(started), metadata=present(**metadata))
     try:
         chat.check_size(messages)
     except TooLargeError:
@@ -51,13 +51,13 @@ def _by_author(message: Message) -> Iterator[Message]:
     if message["role"] != "user" or not content:
         yield message
     elif isinstance(content, list):
-        for is_added, blocks in groupby(content, lambda block: _is_added(dig(block, "text"))):
-            yield {**message, "role": "system" if is_added else "user", "content": list(blocks)}
+        for is_injected, blocks in groupby(content, lambda block: _is_injected(dig(block, "text"))):
+            yield {**message, "role": "system" if is_injected else "user", "content": list(blocks)}
     else:
-        yield {**message, "role": "system"} if _is_added(content) else message
+        yield {**message, "role": "system"} if _is_injected(content) else message
 
 
-def _is_added(text: object) -> bool:
+def _is_injected(text: object) -> bool:
     """Whether text is a program's notice, or nothing but its tagged sections."""
     if not isinstance(text, str) or _TYPED.search(text):
         return False

@@ -13,7 +13,7 @@ from memory.formats.times import EPOCH
 from memory.readers import chat
 from memory.readers.fields import present
 from memory.readers.traces import duplicates
-from memory.readers.traces.history import Entry, History, Request, comparable
+from memory.readers.traces.history import History, Step, ToolRequest, comparable
 from memory.readers.traces.operations import Operation
 
 _DEEPEST_NESTING = 100
@@ -24,7 +24,7 @@ _NO_CONTENT = (
     "need OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only; with true, they write the messages to logs."
 )
-_CUT = (
+_TRUNCATED = (
     "A tracer's limit has cut the messages of a model span, so steps may be missing. "
     "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, and any limit on an attribute's length."
 )
@@ -48,7 +48,7 @@ def assemble(
     if not turns:
         _add_summary(history, operations)
     entries = _with_runs(history, _runs(operations, by_id))
-    warnings = [_CUT] if any(operation.is_cut for operation in operations) else []
+    warnings = [_TRUNCATED] if any(operation.is_truncated for operation in operations) else []
     if not (turns or warnings or history.entries) and any(operation.kind == "model" for operation in operations):
         warnings = [no_content]
     if not entries:
@@ -63,7 +63,7 @@ def assemble(
         messages=messages,
         format=format_name,
         now=EPOCH + timedelta(microseconds=start // 1000) if start else None,
-        tools=list({tool["name"]: tool for operation in operations for tool in operation.declared}.values()),
+        tools=list({tool["name"]: tool for operation in operations for tool in operation.tools}.values()),
         warnings=warnings,
     )
     return record, {entry.span_id: step for step, entry in enumerate(entries, 1)}
@@ -91,10 +91,10 @@ def _turns(operations: list[Operation], by_id: dict[str, Operation]) -> list[Ope
 
 
 def _add_summary(history: History, operations: list[Operation]) -> None:
-    """Without model spans, the longest span that has any messages says what was asked and answered."""
-    spoken = [operation for operation in operations if operation.inputs or operation.outputs]
-    if spoken:
-        summary = max(spoken, key=lambda operation: operation.end - operation.start)
+    """Add the messages of the longest span that has any, for a trace without model spans."""
+    with_messages = [operation for operation in operations if operation.inputs or operation.outputs]
+    if with_messages:
+        summary = max(with_messages, key=lambda operation: operation.end - operation.start)
         history.add_inputs(summary)
         if any(message["role"] == "user" for message in summary.outputs):
             # A graph returns its whole state, the request included.
@@ -115,7 +115,7 @@ def _runs(operations: list[Operation], by_id: dict[str, Operation]) -> list[Oper
     return duplicates.distinct_runs(duplicates.join_events(runs))
 
 
-def _with_runs(history: History, runs: list[Operation]) -> list[Entry]:
+def _with_runs(history: History, runs: list[Operation]) -> list[Step]:
     matched = _match(runs, history.requests)
     for run in runs:
         if request := matched.get(run.id):
@@ -124,15 +124,15 @@ def _with_runs(history: History, runs: list[Operation]) -> list[Entry]:
     for later, earlier in pairwise(reversed(history.entries)):
         earlier.time = min(earlier.time, later.time)
     entries = list(history.entries)
-    for run in duplicates.without_unasked_twins(runs, matched.keys()):
+    for run in duplicates.without_unrequested_duplicates(runs, matched.keys()):
         request = matched.get(run.id)
         if request is None:
             # Arguments that were not recorded are unknown, not empty.
             arguments = UNRECORDED_ARGUMENTS if run.arguments is None else run.arguments
             call = chat.tool_call(run.call_id or run.id, run.tool, arguments)
             message = {"role": "assistant", "content": None, "tool_calls": [call]}
-            entries.append(Entry(run.start, math.inf if run.end > run.start else -1, message, run.id))
-            entries.append(Entry(run.end, -1, _result(run, call["id"]), run.id))
+            entries.append(Step(run.start, math.inf if run.end > run.start else -1, message, run.id))
+            entries.append(Step(run.end, -1, _result(run, call["id"]), run.id))
         elif request.answer:
             # The result stays as the model saw it; only the span knows that the tool raised, and its artifact.
             request.answer.span_id = run.id
@@ -142,7 +142,7 @@ def _with_runs(history: History, runs: list[Operation]) -> list[Entry]:
                 request.answer.message.setdefault("artifact", run.artifact)
         else:
             result = _result(run, request.call_id)
-            entries.append(Entry(max(run.end, request.entry.time), request.entry.order + 0.5, result, run.id))
+            entries.append(Step(max(run.end, request.entry.time), request.entry.order + 0.5, result, run.id))
     return sorted(entries, key=lambda entry: (entry.time, entry.order))
 
 
@@ -150,9 +150,9 @@ def _result(run: Operation, call_id: str) -> Message:
     return chat.tool_result(call_id, run.result, failed=run.failed) | present(artifact=run.artifact)
 
 
-def _match(runs: list[Operation], requests: list[Request]) -> dict[str, Request]:
+def _match(runs: list[Operation], requests: list[ToolRequest]) -> dict[str, ToolRequest]:
     """Each run's request: by id where both have it, else by tool and arguments, else by tool alone."""
-    matched: dict[str, Request] = {}
+    matched: dict[str, ToolRequest] = {}
     for by in ("id", "arguments", "wrapped arguments", "tool"):
         taken = set(matched.values())
         free = defaultdict(list)
@@ -173,7 +173,7 @@ def _key(by: str, call_id: str, tool: str, arguments: str) -> tuple[str, ...]:
     return (call_id,) if by == "id" else (tool,) if by == "tool" else (tool, arguments)
 
 
-def _choose(candidates: list[Request], run: Operation, by: str) -> int | None:
+def _choose(candidates: list[ToolRequest], run: Operation, by: str) -> int | None:
     """The oldest request that was still open when the run began; failing that, the first one after it."""
     for index, request in enumerate(candidates):
         if request.entry.time > run.start:

@@ -13,43 +13,43 @@ _COMPARED = 100
 
 
 def distinct_turns(turns: list[Operation]) -> list[Operation]:
-    """Two tracers that do not share a context give the same reply twice, side by side."""
+    """One turn for each that two tracers recorded. Without a shared context, neither span is inside the other."""
     kept: list[Operation] = []
     for turn in turns:
-        twin = next((other for other in _running(kept, turn) if _same_turn(other, turn)), None)
-        if twin is None:
+        first = next((other for other in _running(kept, turn) if _same_turn(other, turn)), None)
+        if first is None:
             kept.append(turn)
-        elif not all(_ids(twin)) and all(_ids(turn)):
-            twin.outputs = turn.outputs
+        elif not all(_ids(first)) and all(_ids(turn)):
+            first.outputs = turn.outputs
     return kept
 
 
 def distinct_runs(runs: list[Operation]) -> list[Operation]:
-    """One run for each that two tracers recorded. Like spans of one tracer are calls made in parallel."""
+    """One run for each that two tracers recorded. Equal spans from one tracer are parallel calls, and stay."""
     kept: list[Operation] = []
     paired: set[tuple[str, str]] = set()
     for run in runs:
-        rivals = [
+        copies = [
             other
             for other in _running(kept, run)
             if other.convention != run.convention and (other.id, run.convention) not in paired and _same_run(other, run)
         ]
-        if not rivals:
+        if not copies:
             kept.append(run)
             continue
-        twin = rivals[0]
-        paired.add((twin.id, run.convention))
-        twin.call_id, twin.failed = twin.call_id or run.call_id, twin.failed or run.failed
-        twin.arguments = twin.arguments if isinstance(twin.arguments, dict) else run.arguments or twin.arguments
-        twin.result = run.result if twin.result is None else twin.result
+        first = copies[0]
+        paired.add((first.id, run.convention))
+        first.call_id, first.failed = first.call_id or run.call_id, first.failed or run.failed
+        first.arguments = first.arguments if isinstance(first.arguments, dict) else run.arguments or first.arguments
+        first.result = run.result if first.result is None else first.result
     return kept
 
 
-def without_unasked_twins(runs: list[Operation], asked: Collection[str]) -> Iterator[Operation]:
-    """A run that no model asked for, at the same time as a like one that it did ask for, is a second tracer's."""
+def without_unrequested_duplicates(runs: list[Operation], requested: Collection[str]) -> Iterator[Operation]:
+    """Drop each run that no model requested and that overlaps an equal, requested one: a second tracer made it."""
     for index, run in enumerate(runs):
-        near = () if run.id in asked else runs[max(0, index - _COMPARED) : index + _COMPARED]
-        if not any(other.id in asked and _overlap(other, run) and _same_run(other, run) for other in near):
+        near = () if run.id in requested else runs[max(0, index - _COMPARED) : index + _COMPARED]
+        if not any(other.id in requested and _overlap(other, run) and _same_run(other, run) for other in near):
             yield run
 
 

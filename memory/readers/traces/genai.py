@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from memory.readers.chat import tool_call
-from memory.readers.fields import Json, decoded, dig, present
+from memory.readers.fields import Json, as_list, decoded, dig, present
 from memory.readers.traces.operations import Operation, messages_in
 from memory.readers.traces.spans import Attributes, Span
 
@@ -36,15 +36,15 @@ def describe(span: Span, operation: Operation) -> None:
     elif kind not in ("embeddings", "embedding"):
         if kind in _MODEL_KINDS or (kind is None and attributes.get("gen_ai.system", "gen_ai.request.model")):
             operation.kind = "model"
-        if span.is_full and (attributes.each("gen_ai.prompt") or attributes.each("gen_ai.completion")):
-            operation.kind, operation.is_cut = "model", True
+        if span.at_attribute_limit and (attributes.each("gen_ai.prompt") or attributes.each("gen_ai.completion")):
+            operation.kind, operation.is_truncated = "model", True
         if any(isinstance(decoded(attributes.get(f"gen_ai.{side}.messages")), str) for side in ("input", "output")):
-            operation.is_cut = operation.kind == "model"
+            operation.is_truncated = operation.kind == "model"
         operation.set_exchange(*_exchange(span))
         if parts := _anywhere(span, "gen_ai.system_instructions"):
-            operation.instruct(messages_in([{"role": "system", "parts": decoded(parts)}], "system")[0])
-        operation.declare(attributes.get("gen_ai.tool.definitions", "ai.prompt.tools"))
-        operation.declare(
+            operation.add_system_message(messages_in([{"role": "system", "parts": decoded(parts)}], "system")[0])
+        operation.add_tools(attributes.get("gen_ai.tool.definitions", "ai.prompt.tools"))
+        operation.add_tools(
             [
                 {key: function.get(key) for key in ("name", "description", "parameters")}
                 for function in attributes.each("llm.request.functions")
@@ -70,7 +70,7 @@ def _exchange(span: Span) -> tuple[object, object]:
     inputs, outputs = _from_events(span)
     request = (
         _listed(_anywhere(span, "gen_ai.input.messages"))
-        or [_indexed_message(item, "user") for item in _whole_items(span, "gen_ai.prompt")]
+        or [_indexed_message(item, "user") for item in _complete_items(span, "gen_ai.prompt")]
         or inputs
         or attributes.get(*_REQUEST)
         or _anywhere(span, "gen_ai.prompt")
@@ -86,9 +86,9 @@ def _exchange(span: Span) -> tuple[object, object]:
     return request, response
 
 
-def _whole_items(span: Span, name: str) -> list[Attributes]:
+def _complete_items(span: Span, name: str) -> list[Attributes]:
     """Indexed messages, less one whose role the attribute limit has dropped."""
-    return [item for item in span.attributes.each(name) if not span.is_full or item.get("role")]
+    return [item for item in span.attributes.each(name) if not span.at_attribute_limit or item.get("role")]
 
 
 def _anywhere(span: Span, name: str) -> Any:
@@ -99,8 +99,7 @@ def _anywhere(span: Span, name: str) -> Any:
 
 def _listed(value: object) -> list[Any]:
     """A list of messages. One that an attribute limit has cut is no longer JSON, and is left to the other spans."""
-    value = decoded(value)
-    return value if isinstance(value, list) else []
+    return as_list(decoded(value))
 
 
 def _indexed_message(item: Attributes, role: str) -> Json:

@@ -8,13 +8,14 @@ from typing import Any
 from memory.episodes.records import Call, Message
 from memory.episodes.transcripts import stated_calls, text_of
 from memory.readers import chat
+from memory.readers.fields import without
 from memory.readers.traces.operations import Operation
 
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class Step:
     """A step of the merged conversation. Steps are sorted by `time`, then by `order`."""
 
     time: int
@@ -24,14 +25,14 @@ class Entry:
 
 
 @dataclass(slots=True, eq=False)
-class Request:
+class ToolRequest:
     """A call that a model made."""
 
     call_id: str
     tool: str
     arguments: str
-    entry: Entry
-    answer: Entry | None = None
+    entry: Step
+    answer: Step | None = None
 
 
 def comparable(arguments: Any) -> str:
@@ -40,10 +41,10 @@ def comparable(arguments: Any) -> str:
 
 class History:
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.requests: list[Request] = []
-        self._said: Counter[tuple[str, str]] = Counter()
-        self._known: defaultdict[tuple[str, ...], list[Request]] = defaultdict(list)
+        self.entries: list[Step] = []
+        self.requests: list[ToolRequest] = []
+        self._seen: Counter[tuple[str, str]] = Counter()
+        self._known: defaultdict[tuple[str, ...], list[ToolRequest]] = defaultdict(list)
         self._user_text = ""
 
     def add_inputs(self, operation: Operation) -> None:
@@ -51,18 +52,18 @@ class History:
         calls = stated_calls(operation.inputs)
         made = _by_step(calls)
         answered = {call.result_step: call.position for call in calls}
-        requests: dict[int, Request] = {}
+        requests: dict[int, ToolRequest] = {}
         repeats: Counter[tuple[str, ...]] = Counter()
         for step, message in enumerate(operation.inputs, 1):
             if message["role"] in ("tool", "function"):
-                request = requests[answered[step]] if step in answered else self._asker(message)
+                request = requests[answered[step]] if step in answered else self._request_for(message)
                 self._add_answer(request, message, operation)
                 continue
-            said = _saying(message)
-            repeats[said] += 1
+            words = _role_and_text(message)
+            repeats[words] += 1
             # A model that keeps its own history is shown only the latest words, which may well be "yes" again.
-            is_latest = step == len(operation.inputs) and said[0] == "user" and said[1] != self._user_text
-            is_new = bool(said[1]) and (repeats[said] > self._said[said] or is_latest)
+            is_latest = step == len(operation.inputs) and words[0] == "user" and words[1] != self._user_text
+            is_new = bool(words[1]) and (repeats[words] > self._seen[words] or is_latest)
             unknown = []
             for call in made[step]:
                 if request := self._recognise(call, repeats):
@@ -77,29 +78,29 @@ class History:
         calls = stated_calls(operation.outputs)
         made = _by_step(calls)
         answered = {call.result_step: call.position for call in calls}
-        requests: list[Request] = []
+        requests: list[ToolRequest] = []
         for step, message in enumerate(operation.outputs, 1):
             if step in answered:
                 self._add_answer(requests[answered[step]], message, operation, time)
             elif made[step] or text_of(message):
                 requests.extend(self._add(message, made[step], time, operation))
 
-    def _recognise(self, call: Call, repeats: Counter[tuple[str, ...]]) -> Request | None:
+    def _recognise(self, call: Call, repeats: Counter[tuple[str, ...]]) -> ToolRequest | None:
         """The request that a call in a model's input repeats. Tracers rewrite its id, or its arguments."""
         keys = _keys(call.call_id, call.tool, _arguments(call))
         repeats.update(keys)
         return next((self._known[key][repeats[key] - 1] for key in keys if repeats[key] <= len(self._known[key])), None)
 
-    def _asker(self, result: Message) -> Request | None:
+    def _request_for(self, result: Message) -> ToolRequest | None:
         known = self._known["id", str(result.get("tool_call_id"))]
         return known[-1] if known else None
 
-    def _add(self, message: Message, calls: list[Call], time: int, operation: Operation) -> list[Request]:
-        message = {key: value for key, value in message.items() if key not in ("tool_calls", "function_call")}
-        entry = self._enter(message, time, operation)
+    def _add(self, message: Message, calls: list[Call], time: int, operation: Operation) -> list[ToolRequest]:
+        message = without(message, "tool_calls", "function_call")
+        entry = self._append(message, time, operation)
         requests = []
         for call in calls:
-            request = Request(call.call_id or f"call-{len(self.requests) + 1}", call.tool, _arguments(call), entry)
+            request = ToolRequest(call.call_id or f"call-{len(self.requests) + 1}", call.tool, _arguments(call), entry)
             message.setdefault("tool_calls", []).append(chat.tool_call(request.call_id, call.tool, call.args_text))
             for key in (*_keys(call.call_id, call.tool, request.arguments), ("id", request.call_id)):
                 self._known[key].append(request)
@@ -107,24 +108,24 @@ class History:
             requests.append(request)
         return requests
 
-    def _add_answer(self, request: Request | None, message: Message, operation: Operation, time: int = 0) -> None:
+    def _add_answer(self, request: ToolRequest | None, message: Message, operation: Operation, time: int = 0) -> None:
         if request and not request.answer:
             answer = {**message, "role": "tool", "tool_call_id": request.call_id}
-            request.answer = self._enter(answer, time or operation.start, operation)
-        elif not request and not self._said[_saying(message)]:
-            self._enter(dict(message), operation.start, operation)
+            request.answer = self._append(answer, time or operation.start, operation)
+        elif not request and not self._seen[_role_and_text(message)]:
+            self._append(dict(message), operation.start, operation)
 
-    def _enter(self, message: Message, time: int, operation: Operation) -> Entry:
+    def _append(self, message: Message, time: int, operation: Operation) -> Step:
         chat.check_steps(len(self.entries) + 1, "spans")
-        role, text = _saying(message)
-        self._said[role, text] += 1
+        role, text = _role_and_text(message)
+        self._seen[role, text] += 1
         if role == "user":
             self._user_text = text
-        self.entries.append(Entry(time, len(self.entries), message, operation.id))
+        self.entries.append(Step(time, len(self.entries), message, operation.id))
         return self.entries[-1]
 
 
-def _saying(message: Message) -> tuple[str, str]:
+def _role_and_text(message: Message) -> tuple[str, str]:
     role: str = message["role"]
     return {"developer": "system", "function": "tool"}.get(role, role), text_of(message).strip()
 

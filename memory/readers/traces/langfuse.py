@@ -5,7 +5,7 @@ from typing import Any
 
 from memory.episodes.records import EpisodeRecord
 from memory.episodes.transcripts import as_text
-from memory.readers.fields import Json, a_list, a_name, decoded, dig, either, objects, present, refuse
+from memory.readers.fields import Json, a_name, as_list, decoded, dig, either, objects, present, refuse
 from memory.readers.traces import otel, spans
 from memory.readers.traces.assembly import assemble
 from memory.readers.traces.operations import Operation
@@ -14,9 +14,8 @@ from memory.readers.traces.scores import Score, apply_scores, remark
 _TRACE_KEYS = frozenset({"sessionId", "session_id", "htmlPath", "html_path", "projectId", "project_id", "bookmarked"})
 
 
-def is_whole_trace(record: Json) -> bool:
-    observations = record.get("observations")
-    return isinstance(observations, list) and bool(observations) and isinstance(observations[0], dict)
+def has_observations(record: Json) -> bool:
+    return any(isinstance(first, dict) for first in as_list(record.get("observations"))[:1])
 
 
 def is_row(record: Json) -> bool:
@@ -54,12 +53,10 @@ def read(record: Json) -> EpisodeRecord:
     observations = objects(record.get("observations"), "observations")
     operations = [_operation(observation, index) for index, observation in enumerate(observations)]
     start = spans.nanoseconds(trace.get("timestamp")) or min((operation.start for operation in operations), default=0)
-    whole = Operation(
-        id="", parent="", start=start, end=max((operation.end for operation in operations), default=start)
-    )
+    root = Operation(id="", parent="", start=start, end=max((operation.end for operation in operations), default=start))
     if not any(operation.kind == "model" and operation.outputs for operation in operations):
-        whole.set_exchange(_payload(trace.get("input")), _payload(trace.get("output")))
-    episode, steps = assemble([whole, *operations], "langfuse")
+        root.set_exchange(_payload(trace.get("input")), _payload(trace.get("output")))
+    episode, steps = assemble([root, *operations], "langfuse")
     first = observations[0] if observations else {}
     episode.external_id = a_name(trace.get("id") or either(first, "traceId", "trace_id"), "id")
     episode.metadata = present(
@@ -118,7 +115,7 @@ def _operation(observation: Json, index: int) -> Operation:
     operation.set_exchange(given, returned)
     operation.inputs = max(operation.inputs, traced.inputs, key=len)
     operation.outputs = traced.outputs or operation.outputs
-    operation.declared += traced.declared
+    operation.tools += traced.tools
     return operation
 
 
@@ -129,7 +126,7 @@ def _is_tool_message(output: object, kind: str) -> bool:
 
 def _attached(holders: list[Json], key: str) -> list[Json]:
     """Scores or comments, each once. A list of traces gives only their ids, which say nothing."""
-    items = [item for holder in holders if isinstance(holder.get(key), list) for item in a_list(holder[key], key)]
+    items = [item for holder in holders for item in as_list(holder.get(key))]
     return list({str(item.get("id") or item): item for item in items if isinstance(item, dict)}.values())
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from memory.episodes.records import EpisodeRecord
 from memory.episodes.transcripts import as_text
 from memory.readers import native
-from memory.readers.fields import Json, a_name, decoded, dig, either, objects, present
+from memory.readers.fields import Json, a_name, as_dict, as_list, decoded, dig, either, objects, present
 from memory.readers.traces.assembly import assemble
-from memory.readers.traces.operations import Operation, structured
+from memory.readers.traces.operations import Operation, parse_arguments
 from memory.readers.traces.scores import Score, apply_scores
 from memory.readers.traces.spans import nanoseconds
 
@@ -103,12 +103,12 @@ def _operation(run: Json) -> Operation:
         operation.call_id = str(dig(run, "extra", "tool_call_id") or "")
         # Older tracers record the arguments as Python text under "input".
         text = _sole(inputs, "input")
-        arguments = text if isinstance(text, str) and isinstance(structured(text), dict) else inputs
+        arguments = text if isinstance(text, str) and isinstance(parse_arguments(text), dict) else inputs
         operation.set_run(run.get("name"), arguments, run.get("error") or outputs)
     elif _type(run) == "llm":
         operation.kind = "model"
         operation.set_exchange(*_exchange(inputs, outputs))
-        operation.declare(dig(run, "extra", "invocation_params", "tools"))
+        operation.add_tools(dig(run, "extra", "invocation_params", "tools"))
     elif _type(run) == "chain":
         operation.set_exchange(_sole(inputs, "input"), outputs)
     return operation
@@ -130,14 +130,13 @@ def _exchange(inputs: object, outputs: object) -> tuple[object, object]:
 def _scores(runs: dict[str, Json], feedback: list[Json]) -> list[Score]:
     """Each item of feedback, and for a key that has none, the mean or the labels that its run carries."""
     for run in runs.values():
-        if isinstance(attached := either(run, "feedback", "feedbacks"), list):
-            feedback += [{"run_id": _id(run), **item} for item in attached if isinstance(item, dict)]
+        attached = as_list(either(run, "feedback", "feedbacks"))
+        feedback += [{"run_id": _id(run), **item} for item in attached if isinstance(item, dict)]
     itemised = {str(item.get("key")) for item in feedback}
     for run in runs.values():
-        totals = decoded(run.get("feedback_stats"))
-        for key, total in totals.items() if isinstance(totals, dict) else ():
+        for key, total in as_dict(decoded(run.get("feedback_stats"))).items():
             if key not in itemised:
-                labels = labels if isinstance(labels := dig(total, "values"), dict) else {}
+                labels = as_dict(dig(total, "values"))
                 feedback += [{"key": key, "score": dig(total, "avg"), "value": each} for each in labels or [None]]
     return [
         Score(

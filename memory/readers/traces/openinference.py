@@ -18,8 +18,8 @@ def matches(span: Span) -> bool:
 
 
 def _kind(span: Span) -> str:
-    """The attribute limit can cost a model's span the attribute that says what it is."""
-    has_lost_kind = span.is_full and span.attributes.each("llm.input_messages")
+    """The span's kind. It is inferred for a model span that has lost it to the attribute limit."""
+    has_lost_kind = span.at_attribute_limit and span.attributes.each("llm.input_messages")
     return str(span.attributes.get("openinference.span.kind") or ("LLM" if has_lost_kind else "")).upper()
 
 
@@ -38,20 +38,20 @@ def describe(span: Span, operation: Operation) -> None:
     if kind == "LLM":
         operation.kind = "model"
     operation.set_exchange(_side(span, "input", operation), _side(span, "output", operation))
-    operation.declare([tool.get("tool.json_schema") for tool in attributes.each("llm.tools")])
+    operation.add_tools([tool.get("tool.json_schema") for tool in attributes.each("llm.tools")])
 
 
 def _side(span: Span, side: str, operation: Operation) -> object:
-    """The request or the response. An attribute limit cuts its indexed messages, and may spare its value."""
+    """The request or the response. An attribute limit drops indexed messages, so the raw value may hold more."""
     items = span.attributes.each(f"llm.{side}_messages")
-    indexed = [_message(item) for item in items if not span.is_full or item.get("message.role")]
+    indexed = [_message(item) for item in items if not span.at_attribute_limit or item.get("message.role")]
     value = span.attributes.get(f"{side}.value")
-    whole_texts, whole_calls = _counts(decoded(value)) if indexed and value else (0, 0)
-    if whole_calls or (span.is_full and whole_texts):
+    value_texts, value_calls = _counts(decoded(value)) if indexed and value else (0, 0)
+    if value_calls or (span.at_attribute_limit and value_texts):
         texts, calls = _counts(indexed)
-        return value if whole_calls > calls or (span.is_full and whole_texts > texts) else indexed
-    if span.is_full and (side == "input" or not indexed) and (indexed or not value):
-        operation.is_cut = operation.kind == "model"
+        return value if value_calls > calls or (span.at_attribute_limit and value_texts > texts) else indexed
+    if span.at_attribute_limit and (side == "input" or not indexed) and (indexed or not value):
+        operation.is_truncated = operation.kind == "model"
     return indexed or value
 
 

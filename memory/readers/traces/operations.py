@@ -9,7 +9,7 @@ from memory.episodes.records import Message
 from memory.episodes.transcripts import as_text
 from memory.errors import RefusedError
 from memory.readers import chat, dialects, langchain
-from memory.readers.fields import Json, decoded, dig, either
+from memory.readers.fields import Json, as_dict, decoded, dig, either
 
 _LONGEST_LITERAL = 100_000
 
@@ -24,10 +24,10 @@ class Operation:
     end: int
     kind: Literal["model", "tool", "other"] = "other"
     convention: str = ""
-    """Two tracers of one run can be told apart by this."""
+    """The tracing convention, which tells two tracers of one run apart."""
     inputs: list[Message] = field(default_factory=list)
     outputs: list[Message] = field(default_factory=list)
-    declared: list[Json] = field(default_factory=list)
+    tools: list[Json] = field(default_factory=list)
     tool: str = ""
     call_id: str = ""
     arguments: Any = None
@@ -36,9 +36,9 @@ class Operation:
     artifact: Any = None
     failed: bool = False
     event: str = ""
-    """Set where a tool's span marks only one moment of its run, such as "start"."""
-    is_cut: bool = False
-    """A tracer's limit has cost it messages."""
+    """Set where a tool's span records only one event of its run, such as "start"."""
+    is_truncated: bool = False
+    """A tracer's limit has dropped some of its messages."""
 
     def set_exchange(self, request: object, response: object) -> None:
         """Take the messages and the declared tools from a request and a response in any dialect."""
@@ -55,30 +55,31 @@ class Operation:
         for message in inputs:
             # Langfuse's LangChain handler lists the declared tools as tool messages.
             if message["role"] == "tool" and "tool_call_id" not in message and _is_definition(message.get("content")):
-                self.declare([message["content"]])
+                self.add_tools([message["content"]])
             else:
                 self.inputs.append(message)
         for side in (request, response):
             if isinstance(side, dict):
-                self.declare(side.get("tools") or dig(side, "config", "tools"))
-                self.instruct(dialects.system_message(side) or dialects.system_message(_object(side.get("config"))))
+                self.add_tools(side.get("tools") or dig(side, "config", "tools"))
+                config = as_dict(side.get("config"))
+                self.add_system_message(dialects.system_message(side) or dialects.system_message(config))
 
-    def instruct(self, system: Message | None) -> None:
+    def add_system_message(self, system: Message | None) -> None:
         if system and not any(message["role"] == "system" for message in self.inputs[:1]):
             self.inputs.insert(0, system)
 
-    def declare(self, definitions: object) -> None:
-        self.declared += chat.readable_tools(definitions)
+    def add_tools(self, definitions: object) -> None:
+        self.tools += chat.readable_tools(definitions)
 
     def set_run(self, name: object, arguments: object, result: object) -> None:
         """Make this a tool's run, with its arguments and result taken out of their frameworks' wrappers."""
         self.kind, self.tool = "tool", as_text(name or "")
-        self.arguments = structured(arguments)
+        self.arguments = parse_arguments(arguments)
         if isinstance(wrapper := self.arguments, dict):
             if wrapper.get("type") == "tool_call" and "args" in wrapper:
                 self.arguments, self.call_id = wrapper["args"], self.call_id or as_text(wrapper.get("id") or "")
             elif "input_str" in wrapper:
-                self.arguments = structured(wrapper.get("inputs") or wrapper["input_str"])
+                self.arguments = parse_arguments(wrapper.get("inputs") or wrapper["input_str"])
             elif wrapper.get("args") == [] and isinstance(wrapper.get("kwargs"), dict):
                 self.arguments = wrapper["kwargs"]
         self.result = result
@@ -143,10 +144,6 @@ def _with_role(item: Json, role: str) -> Json:
     return item
 
 
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
 def _is_definition(content: object) -> bool:
     return isinstance(content, dict) and ("function" in content or "input_schema" in content or "parameters" in content)
 
@@ -157,7 +154,7 @@ def _is_mcp_result(value: Json) -> bool:
     return value.keys() <= known and isinstance(blocks, list) and all(dig(block, "type") for block in blocks)
 
 
-def structured(arguments: object) -> Any:
+def parse_arguments(arguments: object) -> Any:
     """Arguments from JSON text, or from the Python literal that LangChain's callbacks record."""
     value = decoded(arguments)
     if not isinstance(value, str) or not value.startswith("{'") or len(value) > _LONGEST_LITERAL:

@@ -1,7 +1,6 @@
 """OpenTelemetry spans, from OTLP JSON or from the flat lists that exporters and trace stores write."""
 
 import base64
-import binascii
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from memory.formats.times import EPOCH
-from memory.readers.fields import Json, a_name, a_number, a_time, decoded, dig, either, objects, refuse
+from memory.readers.fields import Json, a_name, a_number, a_time, as_dict, decoded, dig, either, objects, refuse
 
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})")
 _DEFAULT_ATTRIBUTE_LIMIT = 128
@@ -23,7 +22,7 @@ class Attributes:
     """Attributes by dotted name, whether the file kept them flat or nested."""
 
     def __init__(self, values: object) -> None:
-        self._values: Json = values if isinstance(values, dict) else {}
+        self._values = as_dict(values)
 
     def get(self, *names: str) -> Any:
         """The first of these attributes that is set."""
@@ -31,9 +30,8 @@ class Attributes:
 
     def each(self, name: str) -> list["Attributes"]:
         """The items of a list, which OpenTelemetry flattens to `name.0.key`, `name.1.key` and so on."""
-        whole = decoded(self.get(name))
-        if isinstance(whole, list):
-            return [Attributes(item) for item in whole]
+        if isinstance(listed := decoded(self.get(name)), list):
+            return [Attributes(item) for item in listed]
         items: defaultdict[int, Json] = defaultdict(dict)
         for key, value in self._values.items():
             if key.startswith(f"{name}."):
@@ -65,7 +63,7 @@ class Span:
     status_message: str
     attributes: Attributes
     events: list[tuple[str, Attributes]]
-    is_full: bool = False
+    at_attribute_limit: bool = False
     """It has reached the tracer's limit on attributes, past which some are dropped."""
     subject_id: str = ""
     """The span that its annotations are about, where that is another."""
@@ -93,7 +91,7 @@ def read(record: Json) -> Span:
         columns["openinference.span.kind"] = kind
     if annotations := record.get("annotations"):
         columns["annotations"] = annotations
-    attributes = columns | _plain(record.get("attributes"))
+    attributes = columns | _attribute_dict(record.get("attributes"))
     subject = _subject(record, attributes)
     dropped = either(record, "droppedAttributesCount", "dropped_attributes_count")
     return Span(
@@ -107,17 +105,17 @@ def read(record: Json) -> Span:
         status_message=str(dig(status, "message") or dig(status, "description") or record.get("status_message") or ""),
         attributes=Attributes(attributes),
         events=[
-            (str(either(event, "name", "event_name")), Attributes(_plain(event.get("attributes"))))
+            (str(either(event, "name", "event_name")), Attributes(_attribute_dict(event.get("attributes"))))
             for event in objects(either(record, "events", "span_events"), "events")
         ],
         # Many exporters do not write how many were dropped.
-        is_full=dropped not in (None, 0, "0") or len(attributes) == _DEFAULT_ATTRIBUTE_LIMIT,
+        at_attribute_limit=dropped not in (None, 0, "0") or len(attributes) == _DEFAULT_ATTRIBUTE_LIMIT,
         subject_id=_identifier(_raw_id(subject, "span"), "links[0].span_id") if subject else "",
     )
 
 
 def _subject(record: Json, attributes: Json) -> Json | None:
-    """Feedback on a span that has ended travels on a new span, whose one link points to it."""
+    """The link to the span that this one annotates. Feedback on a span that has ended is sent on a new span."""
     match record.get("links"):
         case [dict(link)] if matches(link) and any(map(_FEEDBACK.match, attributes)):
             return link
@@ -126,10 +124,10 @@ def _subject(record: Json, attributes: Json) -> Json | None:
 
 def _from_jaeger(span: Json) -> Json:
     """A span of Jaeger's download as a flat one. Its times are in microseconds, and its status is in its tags."""
-    tags = _plain(span.get("tags"))
+    tags = _attribute_dict(span.get("tags"))
     references = objects(span.get("references"), "references")
     start = nanoseconds(span.get("startTime"))
-    logs = [_plain(log.get("fields")) for log in objects(span.get("logs"), "logs")]
+    logs = [_attribute_dict(log.get("fields")) for log in objects(span.get("logs"), "logs")]
     return {
         "trace_id": span["traceID"],
         "span_id": span.get("spanID"),
@@ -175,12 +173,12 @@ def _identifier(value: object, field: str) -> str:
     elif len(text) in (12, 24) and text.endswith("="):
         try:
             text = base64.b64decode(text, validate=True).hex()
-        except (binascii.Error, ValueError):
+        except ValueError:
             return text
     return text if text.strip("0") else ""
 
 
-def _plain(attributes: object) -> Json:
+def _attribute_dict(attributes: object) -> Json:
     attributes = decoded(attributes)
     if isinstance(attributes, dict):
         return attributes
@@ -195,7 +193,7 @@ def _any_value(value: object) -> Any:
             case "arrayValue":
                 return [_any_value(item) for item in objects(dig(inner, "values"), "arrayValue.values")]
             case "kvlistValue":
-                return _plain(dig(inner, "values"))
+                return _attribute_dict(dig(inner, "values"))
             case "intValue" if re.fullmatch(r"-?[0-9]{1,20}", str(inner)):
                 return int(inner)
         return inner

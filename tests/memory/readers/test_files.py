@@ -61,14 +61,14 @@ def test_broken_record_in_an_array_costs_only_itself(indent):
 
 
 @pytest.mark.parametrize("whole", [[episode(n) for n in range(3)], shapes.tau2_results(3)])
-def test_truncated_file_keeps_its_whole_records_and_says_that_it_is_cut_short(whole):
+def test_truncated_file_keeps_its_complete_records_and_says_that_it_is_cut_short(whole):
     records, [rejected] = read(json.dumps(whole)[:-20])
     assert len(records) == 2
     assert rejected.where.endswith(" 3")
     assert "cut short" in rejected.reason
 
 
-def test_file_cut_at_any_place_is_never_taken_for_whole():
+def test_file_cut_at_any_place_is_never_taken_for_complete():
     for whole in ([episode("a"), episode("b")], {"tasks": [], "info": {}, "episodes": [episode("a")], "n": 1}):
         text = json.dumps(whole)
         assert all(read(text[:length])[1] for length in range(len(text)))

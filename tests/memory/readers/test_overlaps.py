@@ -33,7 +33,7 @@ def logged(messages, trim=list):
 
 @pytest.mark.parametrize("trimming", TRIMMINGS)
 @pytest.mark.parametrize("order", [1, -1])
-def test_trimmed_requests_of_two_conversations_give_each_one_whole(trimming, order):
+def test_trimmed_requests_of_two_conversations_give_each_one_in_full(trimming, order):
     first, second = (logged(conversation(name), TRIMMINGS[trimming]) for name in "AB")
     log = [record for pair in zip(first, second, strict=True) for record in pair]
 

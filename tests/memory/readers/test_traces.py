@@ -219,7 +219,7 @@ def test_spans_that_mark_a_runs_events_or_sum_up_parallel_runs_are_no_calls_of_t
 
 
 @pytest.mark.parametrize("kept", [slice(128), slice(-128, None)], ids=["oldest kept", "newest kept"])
-def test_messages_past_the_attribute_limit_come_from_the_whole_value_or_are_reported(kept):
+def test_messages_past_the_attribute_limit_come_from_the_raw_value_or_are_reported(kept):
     messages = [said("user", "Go.")]
     for number in map(str, range(30)):
         messages += [asks((number, "get", {"n": number})), {"role": "tool", "tool_call_id": number, "content": "ok"}]

@@ -9,7 +9,7 @@ from memory.errors import ConflictError, ForbiddenError
 from memory.jobs import runner
 from reflection.ingest.erasure import erase_episode
 from reflection.ingest.intake import give_feedback
-from reflection.ingest.upload_corrections import Undoing, move_upload, undo_upload
+from reflection.ingest.upload_corrections import UndoCounts, move_upload, undo_upload
 from tests import sample
 from tests.memory.readers import shapes
 from tests.mpr_site.web.visitors import Visitor
@@ -26,7 +26,7 @@ def test_undo_deletes_what_the_upload_added_and_keeps_what_people_have_worked_on
     Evidence.objects.create(proposal=sample.proposal(qa), episode=cited)
     erase_episode(actor=admin, episode=erased, reason="Asked.")
 
-    assert [undo_upload(actor=admin, upload=upload) for _ in range(2)] == [Undoing(2, 3), Undoing(0, 3)]
+    assert [undo_upload(actor=admin, upload=upload) for _ in range(2)] == [UndoCounts(2, 3), UndoCounts(0, 3)]
 
     assert list(project.episodes.order_by("pk")) == [first, commented, cited, erased]
     assert count_episodes(project) == 4

@@ -99,7 +99,7 @@ def test_a_refusal_is_not_argued_with(project, endpoint):
         ask(project)
 
 
-def test_a_short_wait_is_sat_out_and_costs_no_tokens(project, endpoint):
+def test_a_short_wait_is_slept_through_and_costs_no_tokens(project, endpoint):
     endpoint([status(429, headers=AT_ONCE), status(503, headers=AT_ONCE), JSON])
     assert ask(project) == ANSWER
     assert llm.tokens_spent_today(project) == 120
