@@ -106,7 +106,7 @@ def read_yaml(text: str, name: str) -> list[Node]:
     if text.lstrip().startswith(("[", "{")):
         text = re.sub(r"(?m)^\t+", " ", text)  # JSON may be indented with tabs.
     try:
-        composer = _Composer(text, name)
+        composer: Any = _Composer(text, name)
         return [Node(composer.get_node()) for _ in iter(composer.check_node, False)]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
@@ -146,7 +146,7 @@ class _Composer(Composer, BaseResolver):
         event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
             self.get_event()
-            node = self.anchors.get(event.anchor)
+            node: yaml.Node | None = self.anchors.get(event.anchor)
             if node is None or node.end_mark is None:  # A node that has not ended would hold itself.
                 return _error(event, f"*{event.anchor} names no anchor above. If it is text, quote it.")
             self._check_limits(event, self._depth, node)
@@ -154,7 +154,8 @@ class _Composer(Composer, BaseResolver):
         self._check_limits(event, self._depth)
         self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, and PyYAML does not.
         self._depth += 1
-        node = self.anchors[event.anchor] = self._checked(super().compose_node(parent, index), event)
+        node = self._checked(super().compose_node(parent, index), event)
+        self.anchors[event.anchor] = node
         self._depth -= 1
         return node
 
