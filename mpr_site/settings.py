@@ -182,6 +182,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django.forms",
     "django_htmx",
     "rest_framework",
 ]
@@ -221,6 +222,8 @@ TEMPLATES = [
         },
     }
 ]
+# So that templates/django/forms/field.html takes the place of Django's own.
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 STATIC_URL = static_url(PACKAGE_DIR / "static")
 WHITENOISE_MAX_AGE = 365 * 24 * 3600
 WHITENOISE_USE_FINDERS = True

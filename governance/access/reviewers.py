@@ -15,7 +15,7 @@ def is_reviewer(actor: Actor) -> bool:
 
 
 def is_contributor(actor: Actor, proposal: Proposal) -> bool:
-    return actor.user in proposal.contributors.all()
+    return actor.user is not None and actor.user in proposal.contributors.all()
 
 
 def role_refusal(actor: Actor) -> RefusedError | None:

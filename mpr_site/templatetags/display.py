@@ -12,6 +12,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
+from governance.access.actors import Actor
 from governance.constraints.english import describe, read
 from governance.review.evidence import successor_of
 from memory.episodes.symptoms import Kind
@@ -19,12 +20,18 @@ from memory.models import SPEC_FIELDS, Episode, Outcome
 from memory.text import excerpt
 from mpr_site.web import responses
 from mpr_site.web.diffs import FieldDiff, spec_rows
+from mpr_site.web.forms import refusal_text
+from mpr_site.web.unsent_forms import written_texts
 
 register = template.Library()
 register.filter("excerpt", excerpt)
 register.filter("english", describe)
 register.filter("reading", read)
 register.filter("spec_rows", spec_rows)
+register.filter("refusal_text", refusal_text)
+register.filter("written_texts", written_texts)
+register.filter("has_role", Actor.has)
+register.filter("successor", successor_of)
 
 TONES = {
     "good": ("passed", "applied", "satisfied", "done", "allow", "allowed", "added"),
@@ -176,6 +183,3 @@ def _name(pk: int, task: str, trial: int | None) -> str:
     if not task:
         return f"Episode {pk}"
     return task_name(task) if trial is None else f"{task_name(task)}, trial {trial}"
-
-
-register.filter("successor", successor_of)

@@ -1,14 +1,16 @@
-"""Addresses within the current project, and the sidebar."""
+"""Addresses within the current project, the action that a form posts to, and the sidebar."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from django import template
+from django.middleware.csrf import get_token
 
 from governance.models import Proposal, Role
 from memory.episodes.tallies import count_queued
 from mpr_site.notifications.events import inbox_of
 from mpr_site.web.access import Request
+from mpr_site.web.nonces import new_nonce
 from mpr_site.web.responses import address
 from mpr_site.web.steps import STEPS_PER_PAGE
 
@@ -68,6 +70,12 @@ def to_step(context: template.Context, episode: int, step: int | None) -> str:
         return address(context["request"], "episode", episode)
     page = address(context["request"], "episode", episode, step=step if step > STEPS_PER_PAGE else None)
     return f"{page}#step-{step}"
+
+
+@register.inclusion_tag("forms/action.html", takes_context=True)
+def action(context: template.Context, name: str) -> dict[str, str]:
+    """The hidden inputs with which a form posts to one of its page's actions."""
+    return {"name": name, "nonce": new_nonce(context["request"]), "csrf_token": get_token(context["request"])}
 
 
 @register.simple_tag(takes_context=True)

@@ -1,4 +1,4 @@
-"""Filters that several lists share."""
+"""Filters and options that several pages share."""
 
 from typing import Any
 
@@ -26,3 +26,7 @@ def by_tool(rows: QuerySet[Any], field: str = "tool") -> Filter:
 
 def run_options(project: Project) -> list[tuple[int, str]]:
     return list(project.runs.order_by("-pk").values_list("pk", "name"))
+
+
+def tool_names(project: Project) -> QuerySet[Any, str]:
+    return project.tools.order_by("name").values_list("name", flat=True)

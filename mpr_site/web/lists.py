@@ -7,7 +7,8 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from mpr_site.web.inputs import asked, whole
+from mpr_site.web.fields import Id, Text
+from mpr_site.web.forms import Query
 from mpr_site.web.search import Search, condition, terms_of
 
 PAGE_SIZE = 30
@@ -20,13 +21,21 @@ Sorts = Mapping[str, tuple[str, Sequence[Any]]]
 BY_AGE: Sorts = {"newest": ("Newest first", ["-pk"]), "oldest": ("Oldest first", ["pk"])}
 
 
+class ListQuery(Query):
+    q = Text()
+    page = Id()
+
+
 @dataclass(frozen=True)
 class Filter:
-    """A menu that narrows a list. `where` is a field, or makes the condition for a value. `label` stands for all."""
+    """A menu that narrows a list. `where` is a field, or makes the condition for a value. `label` stands for all.
+
+    Where `options` is None, only a link can set it, and to any value.
+    """
 
     name: str
     label: str
-    options: Iterable[tuple[Any, Any]]
+    options: Iterable[tuple[Any, Any]] | None
     where: str | Callable[[str], Q] = ""
     default: str = ""
 
@@ -68,13 +77,15 @@ class Choices:
 
     def __init__(self, request: HttpRequest, filters: Sequence[Filter] = (), sorts: Sorts = BY_AGE) -> None:
         self.request = request
-        self.query = asked(request, "q")[:SEARCH_CHARACTERS]
+        self.asked = ListQuery.read(request, "sort", *(each.name for each in filters))
+        self.query: str = self.asked["q"][:SEARCH_CHARACTERS]
         self.terms = terms_of(self.query)
         self.values: dict[str, str] = {}
         self.condition = Q()
         self.menus: list[Menu] = []
         for each in filters:
-            options = {str(value): str(label) for value, label in each.options}
+            offered = named([self.asked[each.name]]) if each.options is None else each.options
+            options = {str(value): str(label) for value, label in offered}
             # The default comes first and has no value, so that it stays out of the address.
             if each.default:
                 options = {"": options.pop(each.default), **options, ALL: each.label}
@@ -107,8 +118,7 @@ class Choices:
         return listing
 
     def _choose(self, name: str, options: dict[str, str]) -> str:
-        value = asked(self.request, name)
-        chosen = value if value in options else ""
+        chosen: str = self.asked[name] if self.asked[name] in options else ""
         self.menus.append(Menu(name, options, chosen))
         return chosen
 
@@ -128,11 +138,12 @@ def listed(
 def paged(
     request: HttpRequest, rows: QuerySet[Any] | Sequence[Any], *, total: int | None = None, size: int = PAGE_SIZE
 ) -> Listing:
-    number = min(whole(asked(request, "page")) or 1, LAST_PAGE)
+    asked = ListQuery.read(request)
+    number = min(asked["page"] or 1, LAST_PAGE)
     found = list(rows[(number - 1) * size : number * size + 1])
     if total is None and not isinstance(rows, QuerySet):
         total = len(rows)
-    elif total is None and number == 1 and len(found) <= size and asked(request, "q"):
+    elif total is None and number == 1 and len(found) <= size and asked["q"]:
         # A search that finds little has read every row once already.
         total = len(found)
     shown_total = bounded_count(rows) if total is None and isinstance(rows, QuerySet) else f"{total:,}"

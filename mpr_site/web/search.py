@@ -13,7 +13,7 @@ from memory.episodes.symptoms import Kind
 from memory.models import Project
 from memory.search.episode_index import find_episodes
 from memory.text import any_case_pattern
-from mpr_site.web.inputs import whole
+from mpr_site.web.fields import ID_PATTERN
 
 MOST_TERMS = 8
 MOST_CANDIDATES = 900
@@ -107,5 +107,5 @@ def _matcher(where: str | Matcher) -> Matcher:
 
 
 def _equal(field: str, text: str) -> Q:
-    number = whole(text.removeprefix("#"))
-    return NOTHING if number is None else Q(**{field: number})
+    number = text.removeprefix("#")
+    return Q(**{field: int(number)}) if re.fullmatch(ID_PATTERN, number) else NOTHING

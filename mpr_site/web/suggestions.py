@@ -14,7 +14,8 @@ from governance.review.proposals import changes_nothing
 from memory.errors import RefusedError
 from memory.models import Mode
 from mpr_site.web.access import Request
-from mpr_site.web.inputs import cleaned
+from mpr_site.web.fields import Id
+from mpr_site.web.forms import Form
 from reflection.models import Question
 from reflection.suggestions.answers import answer_question
 from reflection.suggestions.lessons import answered
@@ -26,8 +27,8 @@ WITH_CANDIDATE = {
 }
 
 
-class AnswerForm(forms.Form):
-    question = forms.IntegerField(min_value=0, max_value=2**31)
+class AnswerForm(Form):
+    question = Id(required=True)
     expect = forms.ChoiceField(choices=Question.Answer.choices)
 
 
@@ -44,7 +45,7 @@ class Approval:
 
 
 def take_answer(request: Request, proposal: Proposal) -> None:
-    answer_question(actor=request.actor, proposal=proposal, **cleaned(AnswerForm(request.POST)))
+    answer_question(actor=request.actor, proposal=proposal, **AnswerForm.read(request))
 
 
 def suggestion_context(proposal: Proposal, chosen: int | None = None) -> dict[str, Any]:

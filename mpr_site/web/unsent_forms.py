@@ -41,6 +41,13 @@ def drop_key(request: HttpRequest, response: HttpResponseBase) -> None:
     response.delete_cookie(_cookie(request, request.user.pk), samesite="Lax")
 
 
+def written_texts(fields: QueryDict) -> list[str]:
+    """The values of more than one word, which are worth showing when their form has left the page."""
+    return [
+        text for name, texts in fields.lists() if name not in SECRET_FIELDS for text in texts if " " in text.strip()
+    ]
+
+
 def _cookie(request: HttpRequest, user: int | None) -> str:
     """One for each page, so that several tabs each get their own form back."""
     return f"unsent-{digest_of([user, request.path])[:16]}"

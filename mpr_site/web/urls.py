@@ -5,6 +5,7 @@ from django.urls import include, path, register_converter
 from django.urls.converters import IntConverter
 from django.views.generic import RedirectView
 
+from mpr_site.web.fields import ID_PATTERN
 from mpr_site.web.pages import (
     accounts,
     api_docs,
@@ -42,9 +43,7 @@ from mpr_site.web.pages import (
 
 
 class IdConverter(IntConverter):
-    """A number that fits a database's integer."""
-
-    regex = "[0-9]{1,18}"
+    regex = ID_PATTERN
 
 
 register_converter(IdConverter, "id")

@@ -17,7 +17,6 @@ from governance.models import AuditEvent, Role
 from memory.formats.tables import write_csv
 from memory.models import Project
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import asked
 from mpr_site.web.lists import Choices, Filter, named
 from mpr_site.web.responses import address, download, show
 from mpr_site.web.search import by_id, containing
@@ -49,7 +48,7 @@ def _chosen(request: Request) -> tuple[Choices, QuerySet[AuditEvent]]:
     filters = [
         Filter("action", "Any action", named(events.order_by("action").values_list("action", flat=True).distinct())),
         Filter("actor", "Anyone", named(events.order_by("actor").values_list("actor", flat=True).distinct())),
-        Filter("subject", "Any subject", named([asked(request, "subject")])),
+        Filter("subject", "Any subject", None),
     ]
     choices = Choices(request, filters, SORTS)
 

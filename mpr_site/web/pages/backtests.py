@@ -1,6 +1,8 @@
 """Backtests, and the search for constraints that fit the episodes."""
 
+from django import forms
 from django.db.models import Q
+from django.forms import model_to_dict
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -13,14 +15,15 @@ from governance.models import Backtest, Role
 from governance.retries import retry_job
 from governance.review.gate import check_known_fields
 from memory.errors import RefusedError
-from memory.models import Outcome, RuleVersion, Run
+from memory.models import Outcome, RuleVersion
 from mpr_site.templatetags.display import block_name
 from mpr_site.web.access import Request, page
 from mpr_site.web.draft_backtests import keep_draft
-from mpr_site.web.filters import by_tool, run_options
-from mpr_site.web.inputs import asked, posted, posted_number, posted_row
+from mpr_site.web.fields import Id, Text
+from mpr_site.web.filters import by_tool, tool_names
+from mpr_site.web.forms import Form, Query
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts, listed
-from mpr_site.web.pages.constraint_editor import ON_UNKNOWN
+from mpr_site.web.pages.constraint_editor import CEL_INPUT, ON_UNKNOWN
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import backtest_result, blocks_of
 from reflection.mining.job import start_mining
@@ -34,35 +37,38 @@ BLOCKING = {
 BLOCK_SORTS: Sorts = {"outcome": ("Passed first", []), "episode": ("By episode", [])}
 
 
-def _posted_run(request: Request) -> Run | None:
-    return posted_row(request, request.project.runs.all(), "run") if posted(request, "run") else None
+class BacktestForm(Form):
+    do = "start"
+    tool = Text("Tool", required=True, list="tools", maxlength=255, autocomplete="off")
+    tools = Text("Also covers", autocomplete="off", placeholder="refund_*, credit")
+    on_unknown = forms.ChoiceField(label="If the verdict is unknown", choices=ON_UNKNOWN, required=False)
+    require = Text("Condition", "CEL that each call must satisfy.", required=True, strip=False, rows=3, **CEL_INPUT)
+
+    def prepare(self) -> None:
+        self.tool_names = tool_names(self.request.project)
+        runs = self.request.project.runs.order_by("-pk")
+        self.fields["run"] = forms.ModelChoiceField(runs, label="Episodes", empty_label="All runs", required=False)
+
+    def clean_tools(self) -> list[str]:
+        return split_tools(self.cleaned_data["tools"])
+
+    def clean_on_unknown(self) -> str:
+        return self.cleaned_data["on_unknown"] or "deny"
+
+
+class SuggestionForm(Form):
+    index = Id()
 
 
 def _start(request: Request, pk: int | None = None) -> HttpResponse:
-    tool, require = posted(request, "tool").strip(), posted(request, "require").replace("\r\n", "\n")
-    tools = split_tools(posted(request, "tools"))
-    check_known_fields(request.project, (tool, *tools), compile_require(require))
-    started = start_backtest(
-        actor=request.actor,
-        tool=tool,
-        tools=tools,
-        require=require,
-        on_unknown="allow" if posted(request, "on_unknown") == "allow" else "deny",
-        run=_posted_run(request),
-    )
+    values = BacktestForm.read(request)
+    check_known_fields(request.project, (values["tool"], *values["tools"]), compile_require(values["require"]))
+    started = start_backtest(actor=request.actor, **values)
     return redirect(address(request, "backtest", started.pk))
 
 
 def _mine(request: Request) -> HttpResponse:
     return redirect(address(request, "suggestions", start_mining(project=request.project, actor=request.actor).pk))
-
-
-def _form_options(request: Request) -> dict[str, object]:
-    return {
-        "tools": request.project.tools.order_by("name").values_list("name", flat=True),
-        "runs": [("", "All runs"), *run_options(request.project)],
-        "on_unknown": ON_UNKNOWN,
-    }
 
 
 @page(Role.QA, start=_start, mine=_mine)
@@ -78,12 +84,11 @@ def backtests(request: Request) -> HttpResponse:
         "backtests/list.html",
         listing=listing,
         live=any(not each.is_finished for each in listing.rows),
-        start={"tool": asked(request, "for")},
+        form=BacktestForm(request, initial={"tool": Query.read(request, "for")["for"]}),
         last_search=Mining.objects.filter(project=request.project, rule=None)
         .only("created_at")
         .order_by("-pk")
         .first(),
-        **_form_options(request),
     )
 
 
@@ -94,8 +99,8 @@ def _retry(request: Request, pk: int) -> HttpResponse:
 
 @page(Role.QA, start=_start, retry=_retry)
 def backtest(request: Request, pk: int) -> HttpResponse:
-    if request.htmx and asked(request, "in") == "editor":
-        return _trial(request, pk)
+    if request.htmx and Query.read(request, "in")["in"] == "editor":
+        return _draft_result(request, pk)
     subject = get_object_or_404(Backtest, project=request.project, pk=pk)
     keep_draft(request, subject)
     choices = Choices(request, [Filter("outcome", "Any outcome", Outcome.choices)], BLOCK_SORTS)
@@ -107,22 +112,22 @@ def backtest(request: Request, pk: int) -> HttpResponse:
     ]
     listing = choices.page_of(blocks)
     same_tool = RuleVersion.objects.active().filter(project=request.project, tool=subject.tool).order_by("rule_id")
+    initial = model_to_dict(subject, ["tool", "run", "on_unknown", "require"]) | {"tools": ", ".join(subject.tools)}
     return show(
         request,
         "backtests/detail.html",
         backtest=subject,
-        start=subject,
-        more_tools=", ".join(subject.tools),
+        form=BacktestForm(request, initial=initial),
+        more_tools=initial["tools"],
         listing=listing,
         result=backtest_result(subject, listing.rows),
         rules=same_tool[:PAGE_SIZE],
         proposal=request.project.proposals.filter(Q(backtest=subject) | Q(candidates__backtest=subject)).first(),
         warnings=unseen_values(subject.program, observe(request.project, subject.scope)) if subject.is_finished else [],
-        **_form_options(request),
     )
 
 
-def _trial(request: Request, pk: int) -> HttpResponse:
+def _draft_result(request: Request, pk: int) -> HttpResponse:
     """The editor may ask after a backtest just as a newer one replaces it."""
     subject = Backtest.objects.filter(project=request.project, pk=pk).first()
     return show(request, "editor/trial.html", result=backtest_result(subject)) if subject else HttpResponse(status=204)
@@ -133,13 +138,13 @@ def _search(request: Request, pk: int) -> Mining:
 
 
 def _take_suggestion(request: Request, pk: int) -> HttpResponse:
-    index = posted_number(request, "index") or 0
+    index = SuggestionForm.read(request)["index"] or 0
     opened = propose_suggestion(actor=request.actor, mining=_search(request, pk), index=index)
     return done(request, "Your proposal awaits review.", address(request, "proposal", opened.pk))
 
 
 def _edit_suggestion(request: Request, pk: int) -> HttpResponse:
-    mining, index = _search(request, pk), posted_number(request, "index") or 0
+    mining, index = _search(request, pk), SuggestionForm.read(request)["index"] or 0
     if index >= len(mining.suggestions):
         raise RefusedError("There is no such suggestion.")
     suggestion = mining.suggestions[index]

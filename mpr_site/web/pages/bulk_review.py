@@ -1,12 +1,14 @@
 """The open proposals from a policy or a rule file, in full on one page, to approve or reject the ticked ones."""
 
+import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 from django import forms
 from django.contrib import messages
 from django.db.models import Exists, F, OuterRef, Prefetch, Q, QuerySet
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 
 from governance.access.reviewers import authorship_refusal, is_reviewer
 from governance.models import Candidate, Evidence, Proposal, Review, Role
@@ -16,8 +18,8 @@ from governance.review.reviews import needs_reason
 from memory.errors import RefusedError
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
-from mpr_site.web.feedback_forms import Words, mark_refused_field, refused_input
-from mpr_site.web.inputs import asked, cleaned, whole
+from mpr_site.web.fields import ID_PATTERN, Ids, Text, Texts
+from mpr_site.web.forms import Form, Query, RowForm
 from mpr_site.web.lists import paged
 from mpr_site.web.responses import address, counted, show
 from mpr_site.web.results import BacktestResult
@@ -27,21 +29,17 @@ FROM_DOCUMENTS = Q(state=Proposal.State.OPEN, origin__in=(Proposal.Origin.POLICY
 Action = Review.Action
 
 
-class BulkForm(forms.Form):
-    """Each tick is `ID:DIGEST`, so that it stands for the edition that was shown."""
-
+class BulkForm(Form):
+    do = "decide"
     action = forms.ChoiceField(choices=[(each, each) for each in (Action.APPROVE.value, Action.REJECT.value)])
-    comment = Words("Comment or reason, for each of them", rows=2, **{"class": "growing"})
+    comment = Text("Comment or reason, for each of them", rows=2, class_="growing")
+    tick = Texts()
+    backtest = Ids()
 
-    def digests(self) -> dict[int, str]:
-        ticks = (each.partition(":") for each in self._all("tick"))
-        return {pk: digest for text, _, digest in ticks if (pk := whole(text))}
-
-    def backtests(self) -> set[int]:
-        return {pk for text in self._all("backtest") if (pk := whole(text))}
-
-    def _all(self, name: str) -> list[str]:
-        return list(forms.MultipleHiddenInput().value_from_datadict(self.data, self.files, name) or [])
+    def clean_comment(self) -> Any:
+        if self.cleaned_data.get("action") == Action.REJECT and not self.cleaned_data["comment"]:
+            raise RefusedError("Say why, so that their author can learn from it.", field="comment")
+        return self.cleaned_data["comment"]
 
 
 class SomeRefusedError(RefusedError):
@@ -62,17 +60,20 @@ class Entry:
     is_ticked: bool
 
 
+def _digests(ticks: list[str]) -> dict[int, str]:
+    """Each tick is `ID:DIGEST`, so that it stands for the edition that was shown."""
+    return {int(found[1]): found[2] for each in ticks if (found := re.fullmatch(f"({ID_PATTERN}):(.*)", each))}
+
+
 def _decide(request: Request) -> HttpResponse:
-    form = BulkForm(request.POST)
-    values = cleaned(form)
-    if values["action"] == Action.REJECT and not values["comment"]:
-        raise RefusedError("Say why, so that their author can learn from it.", field="comment")
-    result = review_in_bulk(actor=request.actor, digests=form.digests(), backtests=form.backtests(), **values)
+    values = BulkForm.read(request)
+    shown = {"digests": _digests(values.pop("tick")), "backtests": values.pop("backtest")}
+    result = review_in_bulk(actor=request.actor, **shown, **values)
     if result.reviewed:
         messages.success(request, _summary(result, values["action"], request.project.revision))
     if result.refused:
         raise SomeRefusedError(result.refused)
-    return redirect(address(request, "bulk-review", policy=asked(request, "policy"), file=asked(request, "file")))
+    return redirect(address(request, "bulk-review", **Query.read(request, "policy", "file")))
 
 
 def _summary(result: BulkReview, action: str, revision: int) -> str:
@@ -91,19 +92,18 @@ def _summary(result: BulkReview, action: str, revision: int) -> str:
 @page(Role.QA, decide=_decide)
 def bulk_review(request: Request) -> HttpResponse:
     documents = PolicyDocument.objects.filter(project=request.project).defer("text")
-    number, file = asked(request, "policy"), asked(request, "file")
-    policy = get_object_or_404(documents, pk=whole(number) or 0) if number else None
+    number, file = Query.read(request, "policy", "file").values()
+    policy = RowForm(request.GET, documents, "policy").get() if number else None
     undecided = request.project.proposals.filter(FROM_DOCUMENTS)
     rows = undecided.filter(file_name=file) if file else undecided
     if policy:
         rows = undecided.filter(pk__in=Passage.objects.filter(document__in=policy.editions).values("proposal"))
     listing = paged(request, _in_full(rows), size=MOST_AT_ONCE)
 
-    form = BulkForm(refused_input(request, "decide"))
-    mark_refused_field(request, form)
+    form = BulkForm(request)
     error = request.refusal and request.refusal.error
     refused = error.refused if isinstance(error, SomeRefusedError) else {}
-    ticks = form.digests()
+    ticks = _digests(form["tick"].value() or [])
     if refused:
         ticks = {each.pk: ticks[each.pk] for each in refused}
     entries = [_entry(request, each, is_ticked=ticks.get(each.pk) == each.digest) for each in listing.rows]
@@ -117,7 +117,7 @@ def bulk_review(request: Request) -> HttpResponse:
         .distinct()
         .order_by("pk"),
         files=undecided.exclude(file_name="").values_list("file_name", flat=True).distinct().order_by("file_name"),
-        bulk_form=form,
+        form=form,
         refused=list(refused.items()),
         may_review=is_reviewer(request.actor),
         all_barred=all(each.is_barred for each in entries),

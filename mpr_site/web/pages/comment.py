@@ -12,8 +12,8 @@ from governance.review.proposals import edit_proposal, has_say
 from memory.models import SPEC_FIELDS, Feedback, RuleVersion
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
-from mpr_site.web.feedback_forms import CommentForm, DraftForm, WordingForm, refused_input
-from mpr_site.web.inputs import cleaned, posted, posted_row
+from mpr_site.web.feedback_forms import DraftForm, EditCommentForm, WordingForm
+from mpr_site.web.forms import RowForm
 from mpr_site.web.pages.queue import next_in_queue
 from mpr_site.web.responses import address, done, show
 from reflection import feedback_corrections
@@ -38,22 +38,17 @@ def _feedback(request: Request, pk: int) -> Feedback:
     return get_object_or_404(request.project.feedback.select_related("episode", "author"), pk=pk)
 
 
-def _lesson(request: Request, pk: int) -> Reflection:
-    return posted_row(request, _feedback(request, pk).reflections.all(), "lesson")
-
-
 def _draft(request: Request, pk: int) -> Proposal:
-    return posted_row(
-        request, request.project.proposals.filter(reflections__feedback=_feedback(request, pk)), "proposal"
-    )
+    drafts = request.project.proposals.filter(pk__in=_feedback(request, pk).reflections.values("proposal"))
+    return RowForm(request.POST, drafts, "proposal").get()
 
 
 def _rule_id(request: Request) -> int:
-    return posted_row(request, request.project.rules.all(), "rule").pk
+    return RowForm(request.POST, request.project.rules.all(), "rule").get().pk
 
 
 def _edit(request: Request, pk: int) -> HttpResponse:
-    subject, comment = _feedback(request, pk), CommentForm(request.POST, project=request.project).comment()
+    subject, comment = _feedback(request, pk), EditCommentForm.read(request)["comment"]
     feedback_corrections.edit_feedback(actor=request.actor, feedback=subject, comment=comment)
     return done(request, "Your feedback is saved.")
 
@@ -65,23 +60,24 @@ def _withdraw(request: Request, pk: int) -> HttpResponse:
 
 
 def _word(request: Request, pk: int) -> HttpResponse:
-    subject, draft, values = _feedback(request, pk), _draft(request, pk), cleaned(WordingForm(request.POST))
-    if posted(request, "use") == "comment":
-        values["next_time"] = subject.text
-    feedback_corrections.word_proposal(actor=request.actor, feedback=subject, proposal=draft, **values)
+    subject, draft, values = _feedback(request, pk), _draft(request, pk), WordingForm.read(request)
+    words = subject.text if values["use"] == "comment" else values["next_time"]
+    feedback_corrections.word_proposal(
+        actor=request.actor, feedback=subject, proposal=draft, digest=values["digest"], next_time=words
+    )
     return done(request, "The proposal has your words, and awaits review.")
 
 
 def _mend(request: Request, pk: int) -> HttpResponse:
-    proposal, values = _draft(request, pk), cleaned(DraftForm(request.POST, project=request.project))
+    proposal, values = _draft(request, pk), DraftForm.read(request)
     draft = Draft(tool=values["tool"], title=values["title"], spec={name: values[name] for name in SPEC_FIELDS})
     edit_proposal(actor=request.actor, proposal=proposal, draft=draft, digest=values["digest"])
     return done(request, "The draft is saved.")
 
 
 def _cover(request: Request, pk: int) -> HttpResponse:
-    rule_id = _rule_id(request)
-    feedback_corrections.cover_lesson(actor=request.actor, reflection=_lesson(request, pk), rule_id=rule_id)
+    rule_id, lesson = _rule_id(request), RowForm(request.POST, _feedback(request, pk).reflections.all(), "lesson").get()
+    feedback_corrections.cover_lesson(actor=request.actor, reflection=lesson, rule_id=rule_id)
     return done(request, f"It now stands as evidence that the agent ignored rule {rule_id}.")
 
 
@@ -107,7 +103,7 @@ def comment(request: Request, pk: int) -> HttpResponse:
         is_own=is_own,
         live=any(not each.is_finished for each in reflections),
         lessons=[_shown(request, each, is_own=is_own) for each in reflections],
-        comment_form=CommentForm(refused_input(request, "edit"), project=request.project, initial=initial),
+        form=EditCommentForm(request, initial=initial),
         following=next_in_queue(request.project, subject.episode),
     )
 
@@ -125,13 +121,10 @@ def _shown(request: Request, reflection: Reflection, *, is_own: bool) -> Lesson:
     if not (proposal and is_open and is_own and proposal == reflection.proposal):
         return Lesson(reflection, proposal, rules, diff)
 
-    is_posted = posted(request, "proposal") == str(proposal.pk)
-    initial = {"title": proposal.title, "tool": proposal.tool, "digest": proposal.digest, **proposal.spec}
-    wording = draft = None
-    if proposal.needs_wording or (is_posted and refused_input(request, "word")):
-        data = refused_input(request, "word") if is_posted else None
-        wording = WordingForm(data, initial=initial, auto_id=f"word-{reflection.pk}-%s")
-    if has_say(request.actor, proposal, Role.REVIEWER):
-        data = refused_input(request, "mend") if is_posted else None
-        draft = DraftForm(data, project=request.project, initial=initial, auto_id=f"mend-{reflection.pk}-%s")
-    return Lesson(reflection, proposal, rules, diff, wording, draft)
+    initial = {"proposal": proposal.pk, "title": proposal.title, "tool": proposal.tool, "digest": proposal.digest}
+    wording = WordingForm(request, initial=initial)
+    may_mend = has_say(request.actor, proposal, Role.REVIEWER)
+    draft = DraftForm(request, initial=initial | proposal.spec) if may_mend else None
+    return Lesson(
+        reflection, proposal, rules, diff, wording if proposal.needs_wording or wording.is_bound else None, draft
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django import forms
 from django.http import HttpResponse
 
 from governance.backtests import start_backtest
@@ -15,28 +16,87 @@ from governance.review.gate import check_known_fields, missing_arguments
 from memory.errors import RefusedError
 from memory.formats.json_values import parse_json
 from memory.models import Mode, Project
-from memory.text import storable
 from mpr_site.web.access import Request
 from mpr_site.web.draft_backtests import replace_drafts
-from mpr_site.web.inputs import posted, whole
-from mpr_site.web.pages.condition_builder import pickers, translate
+from mpr_site.web.fields import Id, Text, Texts
+from mpr_site.web.forms import Form
 from mpr_site.web.responses import show
 from mpr_site.web.results import backtest_result
 from reflection import llm
 
 ON_UNKNOWN = [("deny", "Block the call"), ("allow", "Let the call through")]
 ON_VIOLATION = [("block", "Block the call"), ("ask", "Ask a person")]
+CEL_INPUT: dict[str, Any] = {
+    "class_": "code growing",
+    "maxlength": 4000,
+    "spellcheck": "false",
+    "placeholder": "args.amount <= 100",
+}
 MOST_CHIPS = 24
 
 
-def posted_constraint(request: Request) -> dict[str, Any]:
+class ConstraintForm(Form):
+    """What each live request of the editor posts. It takes anything, since it is read while it is being typed."""
+
+    tool = Text(
+        "Tool", "Leave it empty for a rule about the conversation.", list="tools", maxlength=255, autocomplete="off"
+    )
+    mode = Text()
+    words = Text(
+        "Say it in plain words", rows=2, class_="growing", placeholder="A refund may not exceed what the customer paid."
+    )
+    require = Text(
+        "Condition", "CEL that each call must satisfy. Build it above, or type it.", strip=False, rows=4, **CEL_INPUT
+    )
+    message = Text(
+        "Message", "What the agent is told when its call is denied, so that it can correct itself.", maxlength=1000
+    )
+    tools = Text(
+        "Also covers",
+        "More tools to check, with commas between them. In a name such as refund_*, the star stands for any text.",
+        autocomplete="off",
+        spellcheck="false",
+    )
+    on_violation = Text(
+        "If a call breaks it",
+        "A call that waits goes on once a reviewer allows it.",
+        widget=forms.Select(choices=ON_VIOLATION),
+    )
+    on_unknown = Text(
+        "If the verdict is unknown",
+        "Such as when a field is absent, or nothing was looked up. "
+        "A rule that asks a person does so here too, in place of blocking.",
+        widget=forms.Select(choices=ON_UNKNOWN),
+    )
+    example = Texts()
+
+
+class ExampleForm(Form):
+    do = "examples"
+    written = Text(
+        "The call, as JSON",
+        "Beside args, it may have tool, history, context, user_message and now.",
+        strip=False,
+        rows=3,
+        maxlength=False,
+        class_="code",
+        spellcheck="false",
+        placeholder='{"args": {"amount": 900}}',
+    )
+    expect = Text()
+    call = Id()
+    remove = Text()
+
+
+def constraint_of(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The constraint in the values of a `ConstraintForm`."""
     return {
-        "require": posted(request, "require"),
-        "message": posted(request, "message"),
-        "on_unknown": posted(request, "on_unknown") or "deny",
-        "on_violation": posted(request, "on_violation") or "block",
-        "tools": split_tools(posted(request, "tools")),
-        "examples": [storable(digest) for digest in request.POST.getlist("example")],
+        "require": values["require"],
+        "message": values["message"],
+        "on_unknown": values["on_unknown"] or "deny",
+        "on_violation": values["on_violation"] or "block",
+        "tools": split_tools(values["tools"]),
+        "examples": values["example"],
     }
 
 
@@ -44,7 +104,7 @@ def editor_context(request: Request, tool: str, constraint: Mapping[str, Any]) -
     """`compiled` is the constraint with its program, or None while it is empty or has a `fault`."""
     project, compiled, fault = request.project, None, None
     tools = constraint.get("tools", [])
-    if require := constraint.get("require", "").replace("\r\n", "\n").rstrip():
+    if require := constraint.get("require", "").rstrip():
         try:
             program = compile_require(require)
             check_known_fields(project, (tool, *checked_tools(tools)), program)
@@ -58,23 +118,22 @@ def editor_context(request: Request, tool: str, constraint: Mapping[str, Any]) -
         "constraint": constraint,
         "compiled": compiled,
         "fault": fault,
-        "examples": try_examples(project, (tool, *tools), map(storable, constraint.get("examples", [])), compiled),
+        "examples": try_examples(project, (tool, *tools), constraint.get("examples", []), compiled),
         "known": _known_fields(project, tool),
         "more_tools": ", ".join(tools),
-        "on_unknown": ON_UNKNOWN,
-        "on_violation": ON_VIOLATION,
+        "example_form": ExampleForm(request),
         "has_model": llm.is_configured(),
     }
 
 
-def _preview(request: Request, **route: int) -> HttpResponse:
-    tool = posted(request, "tool").strip()
-    context = editor_context(request, tool, posted_constraint(request))
-    if tool and posted(request, "mode") != Mode.ADVICE and (compiled := context["compiled"]):
+def preview(request: Request, **route: int) -> HttpResponse:
+    values = ConstraintForm.read(request)
+    tool = values["tool"]
+    context = editor_context(request, tool, constraint_of(values))
+    if tool and values["mode"] != Mode.ADVICE and (compiled := context["compiled"]):
         try:
             tested = {name: compiled[name] for name in ("tools", "require", "on_unknown")}
-            on_violation = posted(request, "on_violation")
-            backtest = start_backtest(actor=request.actor, tool=tool, on_violation=on_violation, **tested)
+            backtest = start_backtest(actor=request.actor, tool=tool, on_violation=values["on_violation"], **tested)
         except RefusedError as error:
             context["fault"] = error
         else:
@@ -90,28 +149,25 @@ def _preview(request: Request, **route: int) -> HttpResponse:
     return show(request, "editor/preview.html", **context)
 
 
-def _change_examples(request: Request, **route: int) -> HttpResponse:
-    constraint, refusal = posted_constraint(request), None
-    digests = [digest for digest in constraint["examples"] if digest != posted(request, "remove")]
+def change_examples(request: Request, **route: int) -> HttpResponse:
+    values, change, refusal = ConstraintForm.read(request), ExampleForm.read(request), None
+    digests = [digest for digest in values["example"] if digest != change["remove"]]
     try:
-        digests += store_examples(request.project, _new_examples(request), tool=posted(request, "tool").strip())
+        digests += store_examples(request.project, _new_examples(change), tool=values["tool"])
     except RefusedError as error:
         refusal = error.message.removeprefix("Example 1: ")
-    context = editor_context(request, posted(request, "tool").strip(), constraint | {"examples": digests})
-    written = posted(request, "written") if refusal else ""
-    return show(request, "editor/examples.html", **context, example_refusal=refusal, written=written)
+    context = editor_context(request, values["tool"], constraint_of(values) | {"examples": digests})
+    if refusal:
+        context["example_form"] = ExampleForm(request, initial=change)
+    return show(request, "editor/examples.html", **context, example_refusal=refusal)
 
 
-LIVE_ACTIONS = {"preview": _preview, "examples": _change_examples, "pickers": pickers, "translate": translate}
-
-
-def _new_examples(request: Request) -> list[dict[str, Any]]:
-    expect = posted(request, "expect")
-    if not expect:
+def _new_examples(change: Mapping[str, Any]) -> list[dict[str, Any]]:
+    if not (expect := change["expect"]):
         return []
-    if call := posted(request, "call"):
-        return [{"call": whole(call), "expect": expect}]
-    written = parse_json(posted(request, "written"))
+    if change["call"] is not None:
+        return [{"call": change["call"], "expect": expect}]
+    written = parse_json(change["written"])
     if not isinstance(written, dict) or "args" not in written:
         raise RefusedError('Write a JSON object with the call’s arguments under "args".')
     return [written | {"expect": expect}]

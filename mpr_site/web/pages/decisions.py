@@ -14,7 +14,8 @@ from governance.review.flags import still_stops
 from memory.errors import ConflictError
 from memory.models import Mode, Outcome, RuleVersion
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import posted
+from mpr_site.web.fields import Text
+from mpr_site.web.forms import Form
 from mpr_site.web.lists import BY_AGE, Choices, Filter
 from mpr_site.web.pages.rules import publication_of
 from mpr_site.web.responses import address, done, show
@@ -32,6 +33,11 @@ VERDICTS = {
 }
 SEARCH: Search = ["tool", "message", "episode_key", numbered("rule", "rule"), numbered("version", "version")]
 SORTS = {"newest": ("Newest first", ["-checked_at", "-pk"]), "oldest": ("Oldest first", ["checked_at", "pk"])}
+
+
+class ReportForm(Form):
+    do = "report"
+    text = Text("Why should this call have been allowed?", required=True, rows=4, data_key="f")
 
 
 @page(Role.QA)
@@ -56,7 +62,7 @@ def decisions(request: Request) -> HttpResponse:
 
 def _report(request: Request, pk: int) -> HttpResponse:
     subject = get_object_or_404(request.project.decisions, pk=pk)
-    report_wrong_block(actor=request.actor, decision=subject, text=posted(request, "text"))
+    report_wrong_block(actor=request.actor, decision=subject, **ReportForm.read(request))
     return done(request, "Your report is saved, and the rule is in the stale queue.")
 
 
@@ -77,6 +83,7 @@ def decision(request: Request, pk: int) -> HttpResponse:
         request,
         "decisions/detail.html",
         decision=subject,
+        form=ReportForm(request),
         episode=episode,
         step=step,
         args=subject.args is not None and data_excerpt(json.dumps(subject.args, ensure_ascii=False)),

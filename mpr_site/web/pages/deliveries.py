@@ -11,7 +11,7 @@ from mpr_site.models import Delivery, Event, Webhook
 from mpr_site.notifications import webhooks
 from mpr_site.notifications.deliveries import retry_delivery
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import cleaned, posted_row
+from mpr_site.web.forms import Form, RowForm
 from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import done, show
 from mpr_site.web.search import Search, numbered
@@ -24,7 +24,8 @@ FILTERS = [
 ]
 
 
-class WebhookForm(forms.Form):
+class WebhookForm(Form):
+    do = "add"
     url = forms.CharField(
         label="Address",
         help_text="For Slack, that of an incoming webhook. Only its host is shown again.",
@@ -44,12 +45,12 @@ def _sent(request: Request) -> QuerySet[Delivery]:
 
 
 def _webhook(request: Request) -> Webhook:
-    return posted_row(request, request.project.webhooks.all(), gone=webhooks.GONE)
+    return RowForm(request.POST, request.project.webhooks.all()).get(gone=webhooks.GONE)
 
 
 def _add(request: Request) -> HttpResponse:
     webhooks.require_owner(request.actor)
-    return _deliveries(request, webhooks.add_webhook(actor=request.actor, **cleaned(WebhookForm(request.POST))).secret)
+    return _deliveries(request, webhooks.add_webhook(actor=request.actor, **WebhookForm.read(request)).secret)
 
 
 def _remove(request: Request) -> HttpResponse:
@@ -63,7 +64,7 @@ def _test(request: Request) -> HttpResponse:
 
 
 def _retry(request: Request) -> HttpResponse:
-    retry_delivery(actor=request.actor, delivery=posted_row(request, _sent(request), gone=webhooks.GONE))
+    retry_delivery(actor=request.actor, delivery=RowForm(request.POST, _sent(request)).get(gone=webhooks.GONE))
     return done(request, "It will be sent again.")
 
 
@@ -76,14 +77,13 @@ def _deliveries(request: Request, secret: str = "") -> HttpResponse:
     events = Event.objects.filter(deliveries=OuterRef("pk")).values("project").annotate(total=Count("*"))
     rows = _sent(request).select_related("user", "webhook").annotate(event_count=Subquery(events.values("total")))
     listing = listed(request, rows, search=SEARCH, filters=FILTERS)
-    is_refused = request.refusal is not None and request.refusal.action == "add"
     return show(
         request,
         "notifications/deliveries.html",
         listing=listing,
         live=any(not each.is_finished and not each.log for each in listing.rows),
         webhooks=request.project.webhooks.order_by("pk"),
-        webhook_form=WebhookForm(request.POST if is_refused else None),
+        form=WebhookForm(request),
         secret=secret,
         has_mail_server=bool(settings.MPR_SMTP_URL),
         has_address=bool(settings.SITE_URL),

@@ -12,19 +12,23 @@ from governance.constraints.tool_names import split_tools
 from governance.models import Proposal, Role
 from governance.review.candidates import offered
 from governance.review.drafts import Draft, content_of
-from governance.review.merge import CONSTRAINT_PARTS, PARTS, Parts, draft_of, merge_lists, merge_parts, parts_of
+from governance.review.merge import CONSTRAINT_PARTS, PARTS, draft_of, merge_lists, merge_parts, parts_of
 from governance.review.proposals import edit_proposal, propose
 from memory.models import SPEC_FIELDS, Mode, RuleContent, RuleVersion
 from mpr_site.web.access import Request, page
 from mpr_site.web.draft_backtests import discard_drafts
-from mpr_site.web.inputs import asked, posted, posted_number, whole
-from mpr_site.web.pages.constraint_editor import LIVE_ACTIONS, editor_context, posted_constraint
+from mpr_site.web.fields import Id, Text, Texts
+from mpr_site.web.filters import tool_names
+from mpr_site.web.forms import Form, Query, RowForm
+from mpr_site.web.pages.condition_builder import pickers, translate
+from mpr_site.web.pages.constraint_editor import ConstraintForm, change_examples, constraint_of, editor_context, preview
 from mpr_site.web.pages.review import find_proposal
 from mpr_site.web.pages.rules import latest_version
 from mpr_site.web.responses import address, done, show
 
 Kind = Proposal.Kind
 CHECK_TEXTS = ("require", "message", "on_unknown")
+LIVE_ACTIONS = {"preview": preview, "examples": change_examples, "pickers": pickers, "translate": translate}
 HINTS = {
     "trigger": "When does the rule apply?",
     "preconditions": "What must be looked up or confirmed first?",
@@ -32,6 +36,37 @@ HINTS = {
     "action": "What should the agent do?",
     "key_insight": "What is easy to get wrong, or differs from the written policy?",
 }
+
+
+class RuleForm(ConstraintForm):
+    """Its values include the `parts` of a rule that were posted. Each editor draws only some, and the rest stay."""
+
+    do = "save"
+    title = Text("Title", maxlength=200)
+    title.widget.attrs["required"] = True
+    reason = Text("Reason (optional)", "What the reviewer should know.", rows=2)
+    unseen_tool = forms.BooleanField(label="The tool’s name is right. No agent has called it yet.", required=False)
+    base = Text()
+    digest = Text()
+
+    def prepare(self) -> None:
+        for name, label in SPEC_FIELDS.items():
+            self.fields[name] = Text(label.capitalize(), rows=2, placeholder=HINTS[name], class_="growing")
+        self.spec = [self[name] for name in SPEC_FIELDS]
+
+    def clean(self) -> dict[str, Any]:
+        values = self.cleaned_data
+        return values | {"parts": {name: values[name].strip() for name in PARTS if name in self.data}}
+
+
+class VersionForm(Form):
+    base = Id()
+
+
+class EditorQuery(Query):
+    """A backtest or a suggestion hands its constraint on in the address."""
+
+    example = Texts()
 
 
 class LoadedForm(forms.Form):
@@ -47,7 +82,8 @@ class LoadedForm(forms.Form):
 
 
 def _add(request: Request) -> HttpResponse:
-    opened = propose(actor=request.actor, kind=Kind.ADD, draft=_draft(request), reason=posted(request, "reason"))
+    values = RuleForm.read(request)
+    opened = propose(actor=request.actor, kind=Kind.ADD, draft=_draft(values), reason=values["reason"])
     return _opened(request, opened)
 
 
@@ -55,19 +91,20 @@ def _add(request: Request) -> HttpResponse:
 def new_rule(request: Request) -> HttpResponse:
     constraint = _asked_constraint(request)
     mode = Mode.SHADOW if constraint else Mode.ADVICE
-    content = {"tool": asked(request, "tool"), "title": "", "spec": {}, "mode": mode, "constraint": constraint}
+    content = {**Query.read(request, "tool"), "title": "", "spec": {}, "mode": mode, "constraint": constraint}
     return _form(request, "editor/new.html", content, modes=Mode.values)
 
 
 def _change(request: Request, pk: int, kind: str, number: int | None = None) -> HttpResponse:
+    values = RuleForm.read(request)
     opened = propose(
         actor=request.actor,
         kind=kind,
         rule=latest_version(request, pk).rule,
-        draft=_draft(request),
-        base=posted_number(request, "base"),
+        draft=_draft(values),
+        base=VersionForm.read(request)["base"],
         version=number,
-        reason=posted(request, "reason"),
+        reason=values["reason"],
     )
     return _opened(request, opened)
 
@@ -118,12 +155,13 @@ def restore(request: Request, pk: int, number: int) -> HttpResponse:
 
 
 def _edit(request: Request, pk: int) -> HttpResponse:
+    values = RuleForm.read(request)
     edit_proposal(
         actor=request.actor,
         proposal=find_proposal(request, pk),
-        draft=_draft(request),
-        reason=posted(request, "reason"),
-        digest=posted(request, "digest"),
+        draft=_draft(values),
+        reason=values["reason"],
+        digest=values["digest"],
     )
     discard_drafts(request)
     return done(request, "Your edit is saved.", address(request, "proposal", pk))
@@ -136,38 +174,33 @@ def edit(request: Request, pk: int) -> HttpResponse:
     if subject.kind == Kind.PROMOTE and subject.base and modes:
         modes = _promoted_modes(subject.base)
     content = content_of(subject)
-    if modes and asked(request, "check") and subject.backtest is None:
-        candidate = offered(subject).filter(pk=whole(asked(request, "candidate")) or 0).first()
+    if modes and Query.read(request, "check")["check"] and subject.backtest is None:
+        candidate = RowForm(request.GET, offered(subject), "candidate").find()
         content["mode"] = subject.mode if subject.constraint else Mode.SHADOW
         content["constraint"] = candidate.constraint if candidate else subject.constraint
     versioned = _versioned(request, subject, "digest", subject.digest)
-    return _form(request, "editor/edit.html", content, proposal=subject, modes=modes, **versioned)
+    return _form(
+        request, "editor/edit.html", content | {"reason": subject.reason}, proposal=subject, modes=modes, **versioned
+    )
 
 
-def _posted_parts(request: Request) -> Parts:
-    return {name: posted(request, name).replace("\r\n", "\n").strip() for name in PARTS if name in request.POST}
-
-
-def _draft(request: Request) -> Draft:
-    """What the form holds. A part that it lacks stays as it is."""
-    draft = draft_of(_posted_parts(request) | _posted_check(request), examples=posted_constraint(request)["examples"])
-    return replace(draft, unseen_tool=bool(posted(request, "unseen_tool")))
-
-
-def _posted_check(request: Request) -> Parts:
-    return {name: posted_constraint(request)[name] for name in CHECK_TEXTS} if "require" in request.POST else {}
+def _draft(values: Mapping[str, Any]) -> Draft:
+    constraint = constraint_of(values)
+    check = {name: constraint[name] for name in CHECK_TEXTS} if "require" in values["parts"] else {}
+    draft = draft_of(values["parts"] | check, examples=constraint["examples"])
+    return replace(draft, unseen_tool=values["unseen_tool"])
 
 
 def _versioned(request: Request, content: RuleContent, field: str, version: object) -> dict[str, Any]:
     """What ties a form to the state that it was drawn from. A stale form gets the colleague's changes merged in."""
     examples = content.constraint["examples"] if content.constraint else []
     context = {"version_field": field, "version_value": version, "loaded": parts_of(content) | {"examples": examples}}
-    if request.refusal is None or posted(request, field) == str(version):
+    if request.refusal is None or (values := RuleForm.read(request))[field] == str(version):
         return context
     form = LoadedForm(request.POST)
     if not form.is_valid():
-        return context | {"version_value": posted(request, field), "loaded": None}
-    loaded, typed = form.cleaned_data["loaded"], _posted_parts(request)
+        return context | {"version_value": values[field], "loaded": None}
+    loaded, typed = form.cleaned_data["loaded"], values["parts"]
     if typed.get("mode") == Mode.ADVICE:
         typed = {name: text for name, text in typed.items() if name not in CONSTRAINT_PARTS}
     merge = merge_parts(loaded, parts_of(content), typed)
@@ -180,11 +213,9 @@ def _versioned(request: Request, content: RuleContent, field: str, version: obje
 
 
 def _asked_constraint(request: Request) -> dict[str, Any] | None:
-    """A backtest or a suggestion hands its constraint on in the address."""
-    if not asked(request, "require"):
-        return None
-    texts = {name: asked(request, name) for name in CHECK_TEXTS}
-    return texts | {"tools": split_tools(asked(request, "tools")), "examples": request.GET.getlist("example")}
+    asked = EditorQuery.read(request, "tools", *CHECK_TEXTS)
+    texts = {name: asked[name] for name in CHECK_TEXTS}
+    return texts | {"tools": split_tools(asked["tools"]), "examples": asked["example"]} if asked["require"] else None
 
 
 def _opened(request: Request, proposal: Proposal) -> HttpResponse:
@@ -193,17 +224,11 @@ def _opened(request: Request, proposal: Proposal) -> HttpResponse:
 
 
 def _form(request: Request, template: str, content: Mapping[str, Any], **context: Any) -> HttpResponse:
-    tool, mode, constraint = content["tool"], content["mode"], content["constraint"] or {}
-    if request.refusal:
-        tool, mode, constraint = posted(request, "tool"), posted(request, "mode"), posted_constraint(request)
-    spec = [(name, label.capitalize(), content["spec"].get(name), HINTS[name]) for name, label in SPEC_FIELDS.items()]
-    return show(
-        request,
-        template,
-        content=content,
-        spec=spec,
-        chosen_mode=mode,
-        tools=request.project.tools.order_by("name").values_list("name", flat=True),
-        **editor_context(request, tool, constraint),
-        **context,
-    )
+    tool, constraint = content["tool"], content["constraint"] or {}
+    initial = {**content, **content["spec"], **constraint, "tools": ", ".join(constraint.get("tools", []))}
+    form = RuleForm(request, initial=initial)
+    if form.is_bound:
+        values = RuleForm.read(request)
+        tool, constraint = values["tool"], constraint_of(values)
+    context |= editor_context(request, tool, constraint)
+    return show(request, template, form=form, tools=tool_names(request.project), **context)

@@ -9,8 +9,7 @@ from memory.natural_sort import natural_order
 from mpr_site.web import search
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import BY_SYMPTOM, by_tool, run_options
-from mpr_site.web.inputs import asked
-from mpr_site.web.lists import BY_AGE, Choices, Filter, named
+from mpr_site.web.lists import BY_AGE, Choices, Filter
 from mpr_site.web.responses import show
 
 # Only orders that an index holds.
@@ -34,7 +33,7 @@ def episodes(request: Request) -> HttpResponse:
         by_tool(project.tallies.all(), "symptom_tool"),
         Filter("run", "Any run", runs),
         BY_FEEDBACK,
-        Filter("task", "Any task", named([asked(request, "task")])),
+        Filter("task", "Any task", None),
     ]
     choices = Choices(request, filters, SORTS)
     traits = [*search.SYMPTOM, search.labelled("outcome", Outcome.choices), search.labelled("run", runs)]

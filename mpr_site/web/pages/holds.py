@@ -13,8 +13,8 @@ from governance.models.holds import in_state
 from memory.episodes.transcripts import stated_calls
 from memory.models import RuleVersion
 from mpr_site.web.access import Request, page
-from mpr_site.web.feedback_forms import Words, mark_refused_field, refused_input
-from mpr_site.web.inputs import cleaned
+from mpr_site.web.fields import Text
+from mpr_site.web.forms import Form
 from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.search import Search, numbered
@@ -23,11 +23,10 @@ from mpr_site.web.steps import steps_of
 SEARCH: Search = ["tool", "message", "args", "episode_key", numbered("rule", "rules")]
 
 
-class HoldForm(forms.Form):
-    """`action` is checked by the domain, after the role."""
-
-    action = forms.CharField(required=False)
-    comment = Words("A word to the agent (optional)", rows=3, **{"data-key": "f"})
+class HoldForm(Form):
+    do = "decide"
+    action = Text(widget=forms.HiddenInput)
+    comment = Text("A word to the agent (optional)", rows=3, data_key="f")
 
 
 @page(Role.QA)
@@ -40,15 +39,13 @@ def holds(request: Request) -> HttpResponse:
 
 def _decide(request: Request, pk: int) -> HttpResponse:
     subject = get_object_or_404(request.project.holds, pk=pk)
-    decide_hold(actor=request.actor, hold=subject, **cleaned(HoldForm(request.POST)))
+    decide_hold(actor=request.actor, hold=subject, **HoldForm.read(request))
     return done(request, f"The call of {subject.tool} is {subject.answer}.", address(request, "holds"))
 
 
 @page(Role.QA, decide=_decide)
 def hold(request: Request, pk: int) -> HttpResponse:
     subject = get_object_or_404(request.project.holds, pk=pk)
-    form = HoldForm(refused_input(request, "decide"))
-    mark_refused_field(request, form)
     messages = subject.messages
     versions = RuleVersion.objects.filter(rule__holds=subject, created_at__lte=subject.created_at).order_by("number")
     return show(
@@ -59,7 +56,7 @@ def hold(request: Request, pk: int) -> HttpResponse:
         versions={version.rule_id: version for version in versions}.values(),
         steps=steps_of(messages, stated_calls(messages), range(1, len(messages) + 1)),
         posted=episode_with_key(request.project, subject.episode_key),
-        form=form,
+        form=HoldForm(request),
         barred=refusal_to_decide(request.actor, subject),
     )
 

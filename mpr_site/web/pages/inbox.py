@@ -11,7 +11,8 @@ from mpr_site.models import Event
 from mpr_site.notifications.events import REQUESTS, inbox_of, mark_read
 from mpr_site.notifications.messages import path_of, sentence
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import asked, posted_number, whole
+from mpr_site.web.fields import Id
+from mpr_site.web.forms import Form, RowForm
 from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import done, show
 from mpr_site.web.search import Search, numbered
@@ -27,16 +28,20 @@ FILTERS = [
 ]
 
 
+class ReadForm(Form):
+    newest = Id()
+
+
 def _read_all(request: Request) -> HttpResponse:
     """What came after the page was drawn stays unread."""
-    mark_read(actor=request.actor, notifications=Q(pk__lte=posted_number(request, "newest") or 0))
+    mark_read(actor=request.actor, notifications=Q(pk__lte=ReadForm.read(request)["newest"] or 0))
     return done(request, "They are marked as read.")
 
 
 @page(Role.QA, read=_read_all)
 def inbox(request: Request) -> HttpResponse:
     mine = inbox_of(request.actor)
-    if opened := mine.filter(pk=whole(asked(request, "open")) or 0).first():
+    if opened := RowForm(request.GET, mine, "open").find():
         mark_read(actor=request.actor, notifications=Q(pk=opened.pk))
         return redirect(path_of(request.project, opened.event))
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.conf import settings
 from django.db.models import Q
 from django.http import HttpResponse
@@ -20,11 +21,34 @@ from governance.access.members import (
 from governance.models import Member, Role
 from mpr_site.auth import identities
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import posted, posted_row
+from mpr_site.web.fields import Text
+from mpr_site.web.forms import Form, RowForm
 from mpr_site.web.lists import BY_AGE, PAGE_SIZE, Filter, listed
 from mpr_site.web.responses import address, done, show
 
 SORTS = {"name": ("By name", ["user__username"]), **BY_AGE}
+
+
+class InviteForm(Form):
+    do = "invite"
+    note = Text("Who is it for? (optional)", maxlength=100)
+    role = forms.ChoiceField(choices=Role.choices[1:], initial=Role.QA)
+
+
+class AgentForm(Form):
+    do = "agent"
+    username = Text(
+        "Its name",
+        "An account with no password, which holds the agent’s tokens.",
+        required=True,
+        maxlength=150,
+        placeholder="support-bot",
+        autocomplete="off",
+    )
+
+
+class RoleForm(Form):
+    role = forms.ChoiceField(choices=Role.choices)
 
 
 def site_address(request: Request, path: str = "") -> str:
@@ -32,28 +56,30 @@ def site_address(request: Request, path: str = "") -> str:
 
 
 def _member(request: Request) -> Member:
-    return posted_row(request, request.project.members.select_related("user"), gone="They are no longer a member.")
+    return RowForm(request.POST, request.project.members.select_related("user")).get(
+        gone="They are no longer a member."
+    )
 
 
 def _invite(request: Request) -> HttpResponse:
-    secret = invite(actor=request.actor, role=posted(request, "role"), note=posted(request, "note"))
+    secret = invite(actor=request.actor, **InviteForm.read(request))
     return _members(request, invitation_link=site_address(request, reverse("invitation", args=[secret])))
 
 
 def _cancel(request: Request) -> HttpResponse:
-    invitation = posted_row(request, request.project.invitations.all(), gone=INVITATION_GONE)
+    invitation = RowForm(request.POST, request.project.invitations.all()).get(gone=INVITATION_GONE)
     cancel_invitation(actor=request.actor, invitation=invitation)
     return done(request, "The invitation is cancelled.")
 
 
 def _add_agent(request: Request) -> HttpResponse:
-    added = accounts.add_agent(actor=request.actor, username=posted(request, "username").strip())
+    added = accounts.add_agent(actor=request.actor, **AgentForm.read(request))
     message = f"{added.user.username} is a member. Issue its token here."
     return done(request, message, address(request, "tokens", holder=added.pk))
 
 
 def _change_role(request: Request) -> HttpResponse:
-    member = set_role(actor=request.actor, user=_member(request).user, role=posted(request, "role"))
+    member = set_role(actor=request.actor, user=_member(request).user, **RoleForm.read(request))
     message = f"{member.user.username} has the {Role(member.role).label} role."
     return done(request, message, address(request, "overview") if member.user == request.user else "")
 
@@ -92,6 +118,7 @@ def _members(request: Request, **shown_once: Any) -> HttpResponse:
         listing=listing,
         invitations=request.project.invitations.filter(expires_at__gt=timezone.now()).order_by("-pk")[:PAGE_SIZE],
         roles=Role.choices,
-        roles_of_people=Role.choices[1:],
+        invite_form=InviteForm(request),
+        agent_form=AgentForm(request),
         **shown_once,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 from django.db.models import Exists, OuterRef, Q
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404
 from django.utils.html import format_html_join
 
@@ -16,7 +16,9 @@ from memory.errors import RefusedError
 from memory.models import JobState
 from memory.text import excerpt
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import posted_document
+from mpr_site.web.fields import Document
+from mpr_site.web.filters import tool_names
+from mpr_site.web.forms import Form
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, listed, paged
 from mpr_site.web.responses import address, done, show
 from reflection.models import Passage, PolicyDocument
@@ -28,10 +30,17 @@ BY_PLACEMENT = Filter("show", "All sentences", [("unplaced", "Unplaced"), ("plac
 NEW_RULE = "new:"
 
 
+class PolicyForm(Form):
+    do = "upload"
+    file = Document(
+        "Policy file", "Markdown or plain text. Bring in some episodes first, so that the project’s tools are known."
+    )
+
+
 class PlacementForm(forms.Form):
     sentence = forms.CharField()
 
-    def __init__(self, data: Any, document: PolicyDocument) -> None:
+    def __init__(self, data: QueryDict, document: PolicyDocument) -> None:
         super().__init__(data)
         self.passages = {str(each.pk): each for each in document.passages.only("pk", "document")}
         targets = [*self.passages, *dict(_new_rules(document))]
@@ -39,7 +48,7 @@ class PlacementForm(forms.Form):
 
 
 def _upload(request: Request) -> HttpResponse:
-    name, data = posted_document(request)
+    name, data = PolicyForm.read(request)["file"]
     document = start_policy_import(actor=request.actor, name=name, data=data)
     message = f"This is {document}, which was imported already." if document.is_repeat else f"Received as {document}."
     return done(request, message, address(request, "policy", document.pk))
@@ -53,7 +62,7 @@ def policies(request: Request) -> HttpResponse:
     editions = Filter("edition", "All editions", [("latest", "Latest editions")], lambda _: Q(superseded=False))
     listing = listed(request, rows, search=["name", "text"], filters=[editions])
     live = any(not each.is_finished for each in listing.rows)
-    return show(request, "policies/list.html", listing=listing, live=live)
+    return show(request, "policies/list.html", form=PolicyForm(request), listing=listing, live=live)
 
 
 def _retry(request: Request, pk: int) -> HttpResponse:
@@ -113,7 +122,7 @@ def _targets(document: PolicyDocument, sentences: list[Sentence], *, conversatio
 
 
 def _new_rules(document: PolicyDocument) -> list[tuple[str, str]]:
-    tools = document.project.tools.order_by("name").values_list("name", flat=True)
+    tools = tool_names(document.project)
     return [(NEW_RULE + tool, f"New rule on {tool or 'the conversation'}") for tool in ["", *tools]]
 
 

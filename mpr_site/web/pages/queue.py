@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet, Sum
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse
 
 from governance.models import Role
 from memory.episodes.symptoms import Kind, stored_symptoms
@@ -11,9 +11,9 @@ from memory.episodes.tallies import count_episodes, count_suspected
 from memory.models import Episode, Fault, Outcome, Project
 from memory.tools.effects import Effects
 from mpr_site.web.access import Request, page
-from mpr_site.web.feedback_forms import CommentForm, refused_input
+from mpr_site.web.feedback_forms import GroupCommentForm
 from mpr_site.web.filters import BY_SYMPTOM, by_tool
-from mpr_site.web.inputs import asked, posted, posted_number, posted_rows
+from mpr_site.web.forms import Query
 from mpr_site.web.lists import Choices
 from mpr_site.web.pages.suspects import judge_status, next_suspect, suspected
 from mpr_site.web.responses import address, counted, done, show
@@ -54,29 +54,29 @@ def queue(request: Request) -> HttpResponse:
 
 
 def _cover(request: Request) -> HttpResponse:
-    members = _members(request.project, asked(request, "tool"), asked(request, "symptom"))
-    if posted(request, "cover") == "all":
+    tool, symptom = Query.read(request, "tool", "symptom").values()
+    members = _members(request.project, tool, symptom)
+    values = GroupCommentForm.read(request, initial=_preselection(tool, symptom))
+    if values["cover"] == "all":
         # An episode that came after the page was drawn was not counted on its button.
-        if newest := posted_number(request, "newest"):
-            members = members.filter(pk__lte=newest)
+        if values["newest"]:
+            members = members.filter(pk__lte=values["newest"])
         chosen = list(Choices(request).narrow(members, SEARCH).order_by("-pk")[:COVERED_AT_ONCE])
     else:
-        chosen = posted_rows(request, members, "episode")
-    comment = _group_form(request, request.POST).comment()
-    feedback = give_group_feedback(actor=request.actor, episodes=chosen, comment=comment)
+        chosen = list(members.filter(pk__in=values["episode"]).order_by("pk"))
+    feedback = give_group_feedback(actor=request.actor, episodes=chosen, comment=values["comment"])
     message = f"Your feedback is on {counted(len(chosen), 'episode')}."
     return done(request, message, address(request, "comment", feedback.pk))
 
 
-def _group_form(request: Request, data: QueryDict | None) -> CommentForm:
-    tool, symptom = asked(request, "tool"), asked(request, "symptom")
+def _preselection(tool: str, symptom: str) -> dict[str, Any]:
     fault = "" if not tool else Fault.MISSING_CALL if symptom == Kind.MISSING_CALL else Fault.WRONG_CALL
-    return CommentForm(data, project=request.project, initial={"tool": tool, "fault": fault, "preselected": True})
+    return {"tool": tool, "fault": fault, "preselected": True}
 
 
 @page(Role.QA, feedback=_cover)
 def group(request: Request) -> HttpResponse:
-    project, tool, symptom = request.project, asked(request, "tool"), asked(request, "symptom")
+    project, (tool, symptom) = request.project, Query.read(request, "tool", "symptom").values()
     size = count_episodes(project, **QUEUED, symptom_tool=tool, symptom=symptom)
     choices = Choices(request)
     rows = choices.narrow(_members(project, tool, symptom).filter(indexed_episodes(project, choices.terms)), SEARCH)
@@ -92,8 +92,7 @@ def group(request: Request) -> HttpResponse:
         size=size,
         covered=found[:COVERED_AT_ONCE],
         covers_all=len(found) <= COVERED_AT_ONCE,
-        comment_form=_group_form(request, refused_input(request, "feedback")),
-        ticked=request.POST.getlist("episode") if request.refusal else None,
+        form=GroupCommentForm(request, initial=_preselection(tool, symptom)),
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.db.models import Q
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect
 
 from governance.access.reviewers import awaiting_review, is_reviewer
@@ -21,7 +21,8 @@ from memory.models import Mode, RuleVersion
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
 from mpr_site.web.evidence import exhibits_of, similar_episodes
-from mpr_site.web.inputs import asked, cleaned, posted, posted_number, posted_row, whole
+from mpr_site.web.fields import Id, Text
+from mpr_site.web.forms import Form, Query, RowForm
 from mpr_site.web.lists import paged
 from mpr_site.web.responses import counted, done, show
 from mpr_site.web.results import backtest_result, live_result
@@ -49,11 +50,48 @@ CLOSINGS: dict[str, list[str]] = {
 }
 
 
-class DecisionForm(forms.Form):
+class ProposalQuery(Query):
+    candidate = Id()
+
+
+class DecisionForm(Form):
     """An `action` that is a mode approves the proposal in that mode, with the candidate."""
 
+    do = "decide"
     action = forms.ChoiceField(choices=[(each, each) for each in (*Action.values, *WITH_CANDIDATE)])
-    candidate = forms.IntegerField(required=False, min_value=0, max_value=2**31)
+    candidate = Id()
+    digest = Text()
+    comment = Text("Comment or reason", rows=2, class_="growing", data_key="f")
+
+    def clean_comment(self) -> Any:
+        if (
+            self.cleaned_data.get("action") in (Action.REJECT, Action.REQUEST_CHANGES)
+            and not self.cleaned_data["comment"]
+        ):
+            raise RefusedError("Say why, so that its author and later reflections can learn from it.", field="comment")
+        return self.cleaned_data["comment"]
+
+
+class WithdrawalForm(Form):
+    do = "withdraw"
+    reason = Text("Why withdraw it? (optional)")
+
+
+class RebaseForm(Form):
+    """It has a field for each part of the rule in `conflicts`."""
+
+    do = "rebase"
+    base = Id()
+
+    def __init__(
+        self, request: Request, data: QueryDict | None = None, *, conflicts: list[str], **options: Any
+    ) -> None:
+        super().__init__(request, data, **options)
+        for name in conflicts:
+            if name in OPTIONS:
+                self.fields[name] = Text(PARTS[name], widget=forms.Select(choices=OPTIONS[name]))
+            else:
+                self.fields[name] = Text(PARTS[name], strip=False, rows=5, maxlength=False, class_="code growing")
 
 
 def find_proposal(request: Request, pk: int) -> Proposal:
@@ -61,16 +99,14 @@ def find_proposal(request: Request, pk: int) -> Proposal:
 
 
 def _decide(request: Request, pk: int) -> HttpResponse:
-    subject, form, comment = find_proposal(request, pk), cleaned(DecisionForm(request.POST)), posted(request, "comment")
-    action, choice = form["action"], reviews.AS_PROPOSED
+    subject, values = find_proposal(request, pk), DecisionForm.read(request)
+    action, comment, choice = values["action"], values["comment"], reviews.AS_PROPOSED
     if action == Action.COMMENT:
         reviews.add_comment(actor=request.actor, proposal=subject, comment=comment)
         return done(request, "Your comment is added.")
-    if action in (Action.REJECT, Action.REQUEST_CHANGES) and not comment.strip():
-        raise RefusedError("Say why, so that its author and later reflections can learn from it.", field="comment")
     if action in WITH_CANDIDATE:
-        action, choice = Action.APPROVE, reviews.Choice(action, form["candidate"])
-    said = {"action": action, "digest": posted(request, "digest"), "comment": comment}
+        action, choice = Action.APPROVE, reviews.Choice(action, values["candidate"])
+    said = {"action": action, "digest": values["digest"], "comment": comment}
     reviews.review(actor=request.actor, proposal=subject, **said, **choice._asdict())
     if subject.state == State.APPLIED:
         effect = (
@@ -94,21 +130,22 @@ def _search(request: Request, pk: int) -> HttpResponse:
 
 
 def _relabel(request: Request, pk: int) -> HttpResponse:
-    subject, episode = find_proposal(request, pk), posted_row(request, request.project.episodes.all())
+    subject, episode = find_proposal(request, pk), RowForm(request.POST, request.project.episodes.all()).get()
     relabel_episode(actor=request.actor, proposal=subject, episode=episode)
     return done(request, f"Episode {episode.pk} now counts as failed, and a fresh backtest has started.")
 
 
 def _withdraw(request: Request, pk: int) -> HttpResponse:
-    reason = posted(request, "reason")
-    proposals.withdraw_proposal(actor=request.actor, proposal=find_proposal(request, pk), reason=reason)
+    proposals.withdraw_proposal(
+        actor=request.actor, proposal=find_proposal(request, pk), **WithdrawalForm.read(request)
+    )
     return done(request, "The proposal is withdrawn.")
 
 
 def _rebase(request: Request, pk: int) -> HttpResponse:
-    subject, base = find_proposal(request, pk), posted_number(request, "base")
-    resolved = {name: posted(request, name) for name in PARTS if name in request.POST}
-    proposals.rebase_proposal(actor=request.actor, proposal=subject, resolved=resolved, base=base)
+    subject = find_proposal(request, pk)
+    values = RebaseForm.read(request, conflicts=[name for name in PARTS if name in request.POST])
+    proposals.rebase_proposal(actor=request.actor, proposal=subject, base=values.pop("base"), resolved=values)
     return done(request, "The proposal is open again, on the rule’s current version.")
 
 
@@ -118,7 +155,7 @@ def _rerun(request: Request, pk: int) -> HttpResponse:
 
 
 def _merge(request: Request, pk: int) -> HttpResponse:
-    duplicate = posted_row(request, request.project.proposals.all())
+    duplicate = RowForm(request.POST, request.project.proposals.all()).get()
     merge_duplicate(actor=request.actor, duplicate=duplicate, into=find_proposal(request, pk))
     return done(request, f"Proposal {duplicate.pk} is merged, and its evidence now stands here.")
 
@@ -136,7 +173,7 @@ def _merge(request: Request, pk: int) -> HttpResponse:
 )
 def proposal(request: Request, pk: int) -> HttpResponse:
     subject = find_proposal(request, pk)
-    suggested = suggestion_context(subject, whole(asked(request, "candidate")))
+    suggested = suggestion_context(subject, ProposalQuery.read(request)["candidate"])
     candidate = suggested["candidate"]
     shown = with_candidate(subject, candidate, subject.mode if subject.constraint else Mode.SHADOW)
     waiting = (
@@ -151,7 +188,7 @@ def proposal(request: Request, pk: int) -> HttpResponse:
         following=waiting.filter(pk__gt=pk).first() or waiting.first(),
         **suggested,
         **_decision(request, subject, shown, suggested["suggestions"], candidate),
-        **_change(subject),
+        **_change(request, subject),
         **_check(request, shown),
         **_evidence(request, subject),
         **_neighbours(request, subject),
@@ -166,6 +203,8 @@ def _decision(
     events = request.project.audit_events.filter(subject=str(subject), action__in=CLOSINGS.get(subject.state, []))
     has_say = proposals.has_say(actor, subject, Role.REVIEWER)
     return {
+        "decision_form": DecisionForm(request),
+        "withdrawal_form": WithdrawalForm(request),
         "checklist": checklist,
         "approvals": approvals_for(actor, subject, found, candidate) if undecided and is_reviewer(actor) else [],
         # The check and its backtest stand only in the way of approval.
@@ -181,7 +220,7 @@ def _decision(
     }
 
 
-def _change(subject: Proposal) -> dict[str, Any]:
+def _change(request: Request, subject: Proposal) -> dict[str, Any]:
     base = subject.base
     change: dict[str, Any] = {"diff": base and diffs.compare(base, subject), "comments": _comments(subject)}
     if base and subject.state == State.OUTDATED:
@@ -189,10 +228,8 @@ def _change(subject: Proposal) -> dict[str, Any]:
         change |= {"current": current, "three_way": diffs.three_way(base, current, subject)}
         if subject.kind != Proposal.Kind.RESTORE:
             merge = merge_parts(parts_of(base), parts_of(current), parts_of(subject))
-            change["conflicts"] = {
-                name: {"label": PARTS[name], "text": merge.parts[name], "options": OPTIONS.get(name)}
-                for name in merge.conflicts
-            }
+            change["conflicts"] = merge.conflicts
+            change["rebase_form"] = RebaseForm(request, conflicts=merge.conflicts, initial=merge.parts)
     return change
 
 

@@ -8,7 +8,7 @@ from governance.access.reviewers import NEEDS_WORDING, awaiting_author, awaiting
 from governance.models import Candidate, Evidence, Proposal, Role
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import by_tool
-from mpr_site.web.lists import BY_AGE, Filter, listed
+from mpr_site.web.lists import BY_AGE, Choices, Filter
 from mpr_site.web.pages.bulk_review import FROM_DOCUMENTS
 from mpr_site.web.responses import show
 
@@ -43,12 +43,12 @@ def proposals(request: Request) -> HttpResponse:
         linked=Exists(Proposal.objects.filter(related=OuterRef("pk"), state=Proposal.State.OPEN)),
         has_candidate=Exists(Candidate.objects.filter(proposal=OuterRef("pk"), rank=0)),
     )
+    choices = Choices(request, filters, SORTS)
     # Unless the reader has narrowed the list, those that are back with their authors stand apart.
     unworded = rows.none()
-    if all(name in ("page", "sort") or (name, value) == ("state", "open") for name, value in request.GET.items()):
+    if not choices.narrowed:
         unworded, rows = rows.filter(NEEDS_WORDING).order_by("pk"), rows.exclude(NEEDS_WORDING)
-    search = ["pk", "title", "tool", "spec", "author_name"]
-    listing = listed(request, rows, search=search, filters=filters, sorts=SORTS)
+    listing = choices.page_of(choices.narrow(rows, ["pk", "title", "tool", "spec", "author_name"]))
     return show(
         request,
         "proposals/list.html",

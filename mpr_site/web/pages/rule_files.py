@@ -8,33 +8,42 @@ from governance.models import Role
 from memory.limits import NAME_CHARACTERS
 from memory.text import excerpt
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import cleaned, posted_document
+from mpr_site.web.fields import Document, Text
+from mpr_site.web.filters import tool_names
+from mpr_site.web.forms import Form
 from mpr_site.web.responses import show
 from reflection.rule_files.exports import FORMATS, export_rules
 from reflection.rule_files.imports import RuleImport, import_rules
 from reflection.rule_files.starter import KINDS, NAME, propose_starter_rules
 
-KIND_CHOICES = [(name, kind.label) for name, kind in KINDS.items()]
+
+class ImportForm(Form):
+    do = "upload"
+    file = Document("Rule file", "YAML, CSV or xlsx.")
 
 
-class StarterForm(forms.Form):
-    kind = forms.ChoiceField(choices=KIND_CHOICES)
-    tool = forms.CharField()
-    argument = forms.CharField(required=False)
+class StarterForm(Form):
+    do = "starter"
+    kind = forms.ChoiceField(label="Kind of tool", choices=[(name, kind.label) for name, kind in KINDS.items()])
+    tool = Text("Its name", required=True, list="starter-tools", autocomplete="off")
+    argument = Text(
+        "The argument that holds the command or query",
+        "Leave it empty if that is command, query, or the tool’s only text.",
+    )
 
 
 def _page(request: Request, imported: RuleImport | None = None, file_name: str = "") -> HttpResponse:
-    tools = request.project.tools.order_by("name").values_list("name", flat=True)
-    return show(request, "rules/files.html", imported=imported, file_name=file_name, kinds=KIND_CHOICES, tools=tools)
+    context = {"import_form": ImportForm(request), "starter_form": StarterForm(request), "file_name": file_name}
+    return show(request, "rules/files.html", imported=imported, tools=tool_names(request.project), **context)
 
 
 def _import(request: Request) -> HttpResponse:
-    name, data = posted_document(request)
+    name, data = ImportForm.read(request)["file"]
     return _page(request, import_rules(actor=request.actor, name=name, data=data), excerpt(name, NAME_CHARACTERS))
 
 
 def _propose_starter(request: Request) -> HttpResponse:
-    return _page(request, propose_starter_rules(actor=request.actor, **cleaned(StarterForm(request.POST))), NAME)
+    return _page(request, propose_starter_rules(actor=request.actor, **StarterForm.read(request)), NAME)
 
 
 @page(Role.QA, upload=_import, starter=_propose_starter)

@@ -23,11 +23,20 @@ from memory.tools.catalogue import called_names
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
 from mpr_site.web.evidence import exhibits_of
-from mpr_site.web.inputs import posted, posted_number
+from mpr_site.web.forms import Form
 from mpr_site.web.lists import Filter, listed, named, paged
-from mpr_site.web.pages.stale import posted_expiry
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import live_result
+from mpr_site.web.rule_forms import (
+    DemoteForm,
+    ExpireForm,
+    ExpiryDateForm,
+    RenewForm,
+    RestoreForm,
+    RestoreVersionForm,
+    RetireForm,
+    SuspendForm,
+)
 from mpr_site.web.search import Search, by_id, numbered
 from reflection.mining.job import start_mining
 
@@ -72,41 +81,35 @@ def latest_version(request: Request, pk: int) -> RuleVersion:
     return get_object_or_404(RuleVersion.objects.latest_of_each(), project=request.project, rule=pk)
 
 
-def _proposing(kind: str) -> Callable[..., HttpResponse]:
+def _proposing(kind: str, form: type[Form]) -> Callable[..., HttpResponse]:
     def act(request: Request, pk: int, number: int | None = None) -> HttpResponse:
-        opened = propose(
-            actor=request.actor,
-            kind=kind,
-            rule=latest_version(request, pk).rule,
-            draft=Draft(mode=posted(request, "mode") or None),
-            base=posted_number(request, "base"),
-            version=number,
-            reason=posted(request, "reason"),
-        )
+        subject, values = latest_version(request, pk).rule, form.read(request)
+        draft = Draft(mode=values.pop("mode", "") or None)
+        opened = propose(actor=request.actor, kind=kind, rule=subject, draft=draft, version=number, **values)
         return done(request, "Your proposal awaits review.", address(request, "proposal", opened.pk))
 
     return act
 
 
 def _suspend(request: Request, pk: int) -> HttpResponse:
-    expiry.suspend_rule(actor=request.actor, rule=latest_version(request, pk).rule, reason=posted(request, "reason"))
+    expiry.suspend_rule(actor=request.actor, rule=latest_version(request, pk).rule, **SuspendForm.read(request))
     return done(request, "The rule no longer blocks. It goes on checking, in shadow mode.")
 
 
 def _expire(request: Request, pk: int) -> HttpResponse:
-    expiry.expire_rules(actor=request.actor, rules=[latest_version(request, pk).rule], reason=posted(request, "reason"))
+    expiry.expire_rules(actor=request.actor, rules=[latest_version(request, pk).rule], **ExpireForm.read(request))
     return done(request, "The rule has expired, and has left the bundle.")
 
 
 def _renew(request: Request, pk: int) -> HttpResponse:
-    expiry.renew_rules(actor=request.actor, rules=[latest_version(request, pk).rule], reason=posted(request, "reason"))
+    expiry.renew_rules(actor=request.actor, rules=[latest_version(request, pk).rule], **RenewForm.read(request))
     return done(request, "The rule is renewed.")
 
 
 def _date(request: Request, pk: int) -> HttpResponse:
-    subject, expires_at = latest_version(request, pk).rule, posted_expiry(request)
-    expiry.set_expiry(actor=request.actor, rules=[subject], expires_at=expires_at, reason=posted(request, "reason"))
-    return done(request, "The expiry date is set." if expires_at else "The rule has no expiry date now.")
+    subject, values = latest_version(request, pk).rule, ExpiryDateForm.read(request)
+    expiry.set_expiry(actor=request.actor, rules=[subject], **values)
+    return done(request, "The expiry date is set." if values["expires_at"] else "The rule has no expiry date now.")
 
 
 def _suggest(request: Request, pk: int) -> HttpResponse:
@@ -116,9 +119,9 @@ def _suggest(request: Request, pk: int) -> HttpResponse:
 
 @page(
     Role.AGENT,
-    demote=_proposing(Kind.DEMOTE),
-    retire=_proposing(Kind.EXPIRE),
-    restore=_proposing(Kind.RESTORE),
+    demote=_proposing(Kind.DEMOTE, DemoteForm),
+    retire=_proposing(Kind.EXPIRE, RetireForm),
+    restore=_proposing(Kind.RESTORE, RestoreForm),
     suspend=_suspend,
     expire=_expire,
     renew=_renew,
@@ -127,11 +130,11 @@ def _suggest(request: Request, pk: int) -> HttpResponse:
 )
 def rule(request: Request, pk: int) -> HttpResponse:
     latest = latest_version(request, pk)
-    workings = _workings(request, latest) if request.actor.has(Role.QA) else {}
-    return show(request, "rules/detail.html", version=latest, rule=latest.rule, **workings)
+    details = _details(request, latest) if request.actor.has(Role.QA) else {}
+    return show(request, "rules/detail.html", version=latest, rule=latest.rule, **details)
 
 
-@page(Role.QA, restore=_proposing(Kind.RESTORE))
+@page(Role.QA, restore=_proposing(Kind.RESTORE, RestoreVersionForm))
 def version(request: Request, pk: int, number: int) -> HttpResponse:
     latest = latest_version(request, pk)
     subject = get_object_or_404(latest.rule.versions, number=number)
@@ -141,6 +144,7 @@ def version(request: Request, pk: int, number: int) -> HttpResponse:
         "rules/version.html",
         version=subject,
         latest=latest,
+        form=RestoreVersionForm(request),
         diff=previous and diffs.compare(previous, subject),
         event=publication_of(subject),
     )
@@ -152,7 +156,7 @@ def publication_of(subject: RuleVersion) -> AuditEvent | None:
     return next((event for event in events if event.after.get("version") == subject.number), None)
 
 
-def _workings(request: Request, latest: RuleVersion) -> dict[str, Any]:
+def _details(request: Request, latest: RuleVersion) -> dict[str, Any]:
     """What stands behind a rule. It quotes episodes and proposals, which the agent role may not read."""
     project, subject, constraint = request.project, latest.rule, latest.constraint
     evidence = paged(request, evidence_for(subject).select_related("episode", "feedback"), size=EVIDENCE_PER_PAGE)
@@ -167,5 +171,15 @@ def _workings(request: Request, latest: RuleVersion) -> dict[str, Any]:
         "effect": report_on_rule(subject),
         "live": constraint and live_result(latest),
         "examples": constraint and try_examples(project, latest.scope, constraint["examples"], constraint),
-        "lower_modes": Mode.choices[: Mode.values.index(latest.mode)][::-1],
+        "forms": _forms(request, latest),
     }
+
+
+def _forms(request: Request, latest: RuleVersion) -> dict[str, Form]:
+    """The page's forms, by their actions."""
+    classes = (RetireForm, DemoteForm, RestoreForm, SuspendForm, RenewForm, ExpiryDateForm, ExpireForm)
+    found: dict[str, Form] = {
+        form.do: form(request, initial={"expires_at": latest.rule.expires_at}) for form in classes
+    }
+    found["demote"].fields["mode"].widget.choices = Mode.choices[: Mode.values.index(latest.mode)][::-1]
+    return found

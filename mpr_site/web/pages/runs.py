@@ -18,7 +18,7 @@ from mpr_site.templatetags.display import task_name
 from mpr_site.web.access import Request, page
 from mpr_site.web.charts import Reading, share_chart
 from mpr_site.web.filters import run_options
-from mpr_site.web.inputs import asked, whole
+from mpr_site.web.forms import RowForm
 from mpr_site.web.lists import BY_AGE, PAGE_SIZE, Choices, Filter, Listing, Sorts, listed
 from mpr_site.web.responses import download, show
 
@@ -91,7 +91,7 @@ def _run(request: Request, pk: int | None) -> Run | None:
 
 
 def _asked_run(request: Request, name: str) -> Run | None:
-    return request.project.runs.filter(pk=whole(asked(request, name)) or 0).first()
+    return RowForm(request.GET, request.project.runs.all(), name).find()
 
 
 def _pair(request: Request) -> tuple[Run | None, Run | None]:

@@ -1,31 +1,38 @@
 """The queue of rules that may be stale, and what an admin does with one or many."""
 
-from datetime import datetime
-
 from django.http import HttpResponse
 
 from governance import expiry
 from governance.models import Role
 from governance.staleness import REASONS, StaleRule, expiring_soon, stale_rules
 from memory.errors import RefusedError
-from memory.formats.times import parse_time
 from memory.models import Mode
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import posted, posted_rows
+from mpr_site.web.fields import DATE_INPUT, Ids, Text, Time
+from mpr_site.web.forms import Form
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts
 from mpr_site.web.responses import counted, done, show
 
 SORTS: Sorts = {"confidence": ("Least confidence", []), "review": ("Review date", []), "title": ("By title", [])}
 
 
-def posted_expiry(request: Request) -> datetime | None:
-    text = posted(request, "expires_at").strip()
-    return parse_time(text) if text else None
+class SettleForm(Form):
+    do = "settle"
+    action = Text()
+    rule = Ids()
+    reason = Text(
+        "Reason",
+        "It goes into the audit log. Expiring takes one; renewing clears any expiry date.",
+        rows=3,
+        data_key="f",
+    )
+    expires_at = Time("Expires on", "At the start of that day, in UTC.", widget=DATE_INPUT)
 
 
 def _settle(request: Request) -> HttpResponse:
-    actor, action, reason = request.actor, posted(request, "action"), posted(request, "reason")
-    rules = posted_rows(request, request.project.rules.all(), "rule")
+    values = SettleForm.read(request)
+    actor, action, reason, expires_at = request.actor, values["action"], values["reason"], values["expires_at"]
+    rules = list(request.project.rules.filter(pk__in=values["rule"]).order_by("pk"))
     if action == "renew":
         expiry.renew_rules(actor=actor, rules=rules, reason=reason)
         return done(request, f"{counted(len(rules), 'rule')} renewed.")
@@ -34,7 +41,6 @@ def _settle(request: Request) -> HttpResponse:
         return done(
             request, f"{counted(len(rules), 'rule')} expired, as of bundle revision {request.project.revision}."
         )
-    expires_at = posted_expiry(request)
     if expires_at is None:
         raise RefusedError("Choose the date on which they expire.", field="expires_at")
     expiry.set_expiry(actor=actor, rules=rules, expires_at=expires_at, reason=reason)
@@ -55,7 +61,7 @@ def stale(request: Request) -> HttpResponse:
         "rules/stale.html",
         listing=choices.page_of(rows),
         expiring=expiring_soon(request.project)[:PAGE_SIZE],
-        ticked=request.POST.getlist("rule"),
+        form=SettleForm(request),
     )
 
 

@@ -12,7 +12,8 @@ from memory.episodes.tallies import count_suspected
 from memory.models import Episode, JobState, Outcome, Project, RuleVersion, Suspicion
 from memory.models.episodes import SUSPECTED
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import cleaned
+from mpr_site.web.fields import Id
+from mpr_site.web.forms import Form
 from mpr_site.web.lists import Choices, Filter, count_in_state
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.search import Search, episode_name, indexed_episodes
@@ -25,11 +26,11 @@ SEARCH: Search = ["pk", "request", *episode_name()]
 BY_CAUSE = Filter("cause", "Any cause", Suspicion.choices, "suspicion")
 
 
-class ConfirmationForm(forms.Form):
+class ConfirmationForm(Form):
     """The step and the rule as the page showed them."""
 
-    step = forms.IntegerField(required=False, widget=forms.HiddenInput)
-    rule = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1, widget=forms.HiddenInput)
+    step = Id()
+    rule = Id()
     fault = forms.ChoiceField(choices=[(each, each) for each in FAULTS], required=False, widget=forms.HiddenInput)
 
 
@@ -56,7 +57,7 @@ def judge_status(project: Project) -> dict[str, Any]:
     return status
 
 
-def suspicion_context(episode: Episode) -> dict[str, Any]:
+def suspicion_context(request: Request, episode: Episode) -> dict[str, Any]:
     """For an episode's page: the model's verdict, and while the episode is in the queue, the form that confirms it."""
     episode = _with_causes(Episode.objects.all()).get(pk=episode.pk)
     judgement: Judgement | None = getattr(episode, "judgement", None)
@@ -72,13 +73,13 @@ def suspicion_context(episode: Episode) -> dict[str, Any]:
         "judgement": judgement,
         "sign": cause if isinstance(cause, Sign) and is_open else None,
         "suspected_step": cause.step if cause and is_undecided else None,
-        "confirmation_form": ConfirmationForm(initial=initial, auto_id=False) if cause and is_open else None,
+        "confirmation_form": ConfirmationForm(request, initial=initial, auto_id=False) if cause and is_open else None,
     }
 
 
 def confirm(request: Request, pk: int) -> HttpResponse:
     episode = get_object_or_404(request.project.episodes, pk=pk)
-    confirm_failure(actor=request.actor, episode=episode, **cleaned(ConfirmationForm(request.POST)))
+    confirm_failure(actor=request.actor, episode=episode, **ConfirmationForm.read(request))
     if not episode.has_feedback:
         return done(request, f"Episode {pk} now counts as failed. Say what the agent should learn from it.")
     return _on_to_next(request, pk, f"Episode {pk} now counts as failed, and as evidence that the rule was ignored.")

@@ -18,7 +18,7 @@ from memory.tools.catalogue import called_names
 from memory.tools.effects import effect_of
 from mpr_client._engine import covers
 from mpr_site.web.access import Request, page
-from mpr_site.web.inputs import cleaned, posted_row
+from mpr_site.web.forms import Form, RowForm
 from mpr_site.web.lists import PAGE_SIZE, Filter, listed
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.steps import data_excerpt
@@ -31,11 +31,11 @@ SORTS = {
 }
 
 
-class ExtensionForm(forms.Form):
+class ExtensionForm(Form):
     like = forms.CharField(label="The like-named tool", strip=False)
 
 
-class EffectForm(forms.Form):
+class EffectForm(Form):
     read_only = forms.TypedChoiceField(
         label="Read-only",
         choices=[("true", "Yes"), ("false", "No"), ("unknown", "No correction")],
@@ -45,21 +45,21 @@ class EffectForm(forms.Form):
 
 def _correct(request: Request, pk: int) -> HttpResponse:
     subject = get_object_or_404(request.project.tools, pk=pk)
-    correct_tool_effect(actor=request.actor, tool=subject, **cleaned(EffectForm(request.POST)))
+    correct_tool_effect(actor=request.actor, tool=subject, **EffectForm.read(request))
     effect = "read-only" if effect_of(subject).read_only else "changing something"
     return done(request, f"{subject.name} counts as {effect}.")
 
 
 def _extend(request: Request, pk: int | None = None) -> HttpResponse:
-    subject = posted_row(request, request.project.tools.all())
-    first, *others = propose_extension(actor=request.actor, tool=subject, **cleaned(ExtensionForm(request.POST)))
+    subject = RowForm(request.POST, request.project.tools.all()).get()
+    first, *others = propose_extension(actor=request.actor, tool=subject, **ExtensionForm.read(request))
     if others:
         return done(request, f"{len(others) + 1} proposals await review.")
     return done(request, "Your proposal awaits review.", address(request, "proposal", first.pk))
 
 
 def _acknowledge(request: Request, pk: int | None = None) -> HttpResponse:
-    subject = posted_row(request, request.project.tools.all())
+    subject = RowForm(request.POST, request.project.tools.all()).get()
     acknowledge_tool(actor=request.actor, tool=subject)
     return done(request, f"The alert on {subject.name} is ended.")
 

@@ -1,6 +1,7 @@
 """One episode: its steps, what it shows to have gone wrong, and the feedback on it."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,8 +16,9 @@ from memory.text import storable
 from memory.tools.effects import Effects
 from mpr_site.web.access import Request, page
 from mpr_site.web.expected_calls import pair_calls
-from mpr_site.web.feedback_forms import EpisodeCommentForm, mark_refused_field, refused_input
-from mpr_site.web.inputs import asked, posted, whole
+from mpr_site.web.feedback_forms import EpisodeCommentForm
+from mpr_site.web.fields import ID_PATTERN, Id
+from mpr_site.web.forms import Query
 from mpr_site.web.pages.queue import next_in_queue
 from mpr_site.web.pages.suspects import confirm, dismiss, suspicion_context
 from mpr_site.web.responses import address, done, show
@@ -28,14 +30,18 @@ MOST_LISTED = 50
 CALL_DIFFERENCES = (Kind.EXTRA_CALL, Kind.WRONG_ARGUMENTS, Kind.MISSING_CALL)
 
 
+class StepQuery(Query):
+    step = Id()
+
+
 def _episode(request: Request, pk: int) -> Episode:
     return get_object_or_404(request.project.episodes.select_related("run"), pk=pk)
 
 
 def _give_feedback(request: Request, pk: int) -> HttpResponse:
     """A corrected outcome needs no words."""
-    subject, form = _episode(request, pk), EpisodeCommentForm(request.POST, project=request.project)
-    comment, outcome = form.comment(), form.corrected_outcome(subject)
+    subject, values = _episode(request, pk), EpisodeCommentForm.read(request)
+    comment, outcome = values["comment"], None if values["outcome"] == subject.outcome else values["outcome"]
     if outcome and not (comment.text or comment.next_time or comment.rule_id):
         rate_episode(actor=request.actor, episode=subject, outcome=outcome)
         message, draft = f"Episode {pk} now counts as {outcome}.", ""
@@ -52,7 +58,7 @@ def _give_feedback(request: Request, pk: int) -> HttpResponse:
             next_time=comment.next_time,
         )
         message, draft = f"Your feedback on episode {pk} is saved.", address(request, "comment", feedback.pk)
-    if posted(request, "then") != "next":
+    if values["then"] != "next":
         return done(request, message, draft)
     if following := next_in_queue(request.project, subject):
         return done(request, f"{message} This is the next in the queue.", address(request, "episode", following.pk))
@@ -80,11 +86,10 @@ def episode(request: Request, pk: int) -> HttpResponse:
     if request.htmx:
         return show(request, "episodes/feedback_so_far.html", **context)
     following = next_in_queue(request.project, subject)
-    content = _content(request, subject, feedback) | suspicion_context(subject)
+    content = _content(request, subject, feedback) | suspicion_context(request, subject)
     initial = {"outcome": subject.outcome, "step": content["suspected_step"], "preselected": True}
-    form = EpisodeCommentForm(refused_input(request, "feedback"), project=request.project, initial=initial)
-    mark_refused_field(request, form)
-    return show(request, "episodes/detail.html", **context, **content, following=following, comment_form=form)
+    form = EpisodeCommentForm(request, initial=initial)
+    return show(request, "episodes/detail.html", **context, **content, following=following, form=form)
 
 
 @page(Role.QA)
@@ -108,7 +113,7 @@ def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -
     length = len(transcript.messages)
     starts = range(1, length + 1, STEPS_PER_PAGE)
     parts = [range(start, min(start + STEPS_PER_PAGE, length + 1)) for start in starts]
-    wanted = min(whole(asked(request, "step")) or 1, length)
+    wanted = min(StepQuery.read(request)["step"] or 1, length)
     shown = next((part for part in parts if wanted in part), range(0))
     steps = steps_of(transcript.messages, calls, shown)
     retrieved = _retrieved(request, transcript)
@@ -131,7 +136,7 @@ def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -
 
 def _retrieved(request: Request, transcript: Transcript) -> list[tuple[int | None, RuleVersion]]:
     """Each step at which the agent was given a rule. An id that is not this project's is left out."""
-    ids = {each["rule"] for each in transcript.retrieved if whole(str(each["rule"]))}
+    ids = {each["rule"] for each in transcript.retrieved if re.fullmatch(ID_PATTERN, str(each["rule"]))}
     versions = RuleVersion.objects.filter(project=request.project, rule__in=ids, is_latest=True).only("rule", "title")
     by_rule = {version.rule_id: version for version in versions}
     return [(each.get("step"), by_rule[each["rule"]]) for each in transcript.retrieved if each["rule"] in by_rule]

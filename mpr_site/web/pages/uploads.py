@@ -1,7 +1,5 @@
 """Bringing in trace files and feedback tables through the browser."""
 
-import math
-
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -9,13 +7,12 @@ from django.shortcuts import get_object_or_404
 from governance.models import Role
 from governance.retries import retry_job
 from memory.episodes.storage import ImportOptions
-from memory.errors import RefusedError
-from memory.formats.times import parse_time
 from memory.limits import MEGABYTE, NAME_CHARACTERS
 from memory.models import JobState
 from mpr_site.web.access import Request, page
-from mpr_site.web.filters import BY_JOB_STATE, run_options
-from mpr_site.web.inputs import cleaned, posted, posted_document, posted_files, posted_row
+from mpr_site.web.fields import Document, Files, Text, Time
+from mpr_site.web.filters import BY_JOB_STATE
+from mpr_site.web.forms import Form
 from mpr_site.web.lists import listed, paged
 from mpr_site.web.responses import counted, done, show
 from reflection.ingest.feedback_tables import FeedbackSummary, import_feedback
@@ -27,27 +24,62 @@ FAILED_TRACES_SHOWN = 5
 WARNINGS_SHOWN = 50
 
 
-class MoveForm(forms.Form):
-    run = forms.CharField(max_length=NAME_CHARACTERS)
+class TracesForm(Form):
+    do = "traces"
+    file = Files(
+        "Trace files",
+        "JSON or JSON Lines, perhaps compressed or in a zip: model requests, an agent framework’s messages, "
+        "a tracer’s export, a coding agent’s log or a benchmark’s results.",
+    )
+    run = Text("Run (optional)", "Episodes of one run are measured together.", maxlength=255, placeholder="baseline")
+    now = Time(
+        "Clock",
+        "When the episodes ran, in UTC. Constraints that read the time need it.",
+        placeholder="2024-05-15 15:00",
+    )
+    pass_threshold = forms.FloatField(
+        required=False,
+        initial=1,
+        help_text="A reward of at least this is a pass.",
+        error_messages={"invalid": "must be a number."},
+    )
+
+
+class TableForm(Form):
+    do = "table"
+    file = Document(
+        "Feedback table",
+        "CSV, TSV or xlsx, with a feedback column, and either episode, or task and perhaps trial. "
+        "A step column pins each comment.",
+    )
+
+    def prepare(self) -> None:
+        runs, hint = self.request.project.runs.order_by("-pk"), "Name it where the same task stands in several runs."
+        self.fields["run"] = forms.ModelChoiceField(runs, empty_label="Any run", required=False, help_text=hint)
+
+
+class MoveForm(Form):
+    do = "move"
+    run = forms.CharField(
+        max_length=NAME_CHARACTERS,
+        help_text="A new name makes a new run. "
+        "Only the episodes that this upload added move, with their feedback and evidence.",
+    )
 
 
 def _upload_traces(request: Request) -> HttpResponse:
-    now = posted(request, "now").strip()
-    options = ImportOptions(
-        run=posted(request, "run").strip(),
-        now=parse_time(now) if now else None,
-        pass_threshold=_threshold(posted(request, "pass_threshold") or "1"),
-    )
-    files = posted_files(request)
+    values = TracesForm.read(request)
+    files = values.pop("file")
+    options = ImportOptions(**{name: value for name, value in values.items() if value is not None})
     for file in files:
         start_upload(actor=request.actor, name=file.name or "", chunks=file.chunks(MEGABYTE), options=options)
     return done(request, f"{counted(len(files), 'file')} received. The import goes on if you leave this page.")
 
 
 def _upload_feedback(request: Request) -> HttpResponse:
-    name, data = posted_document(request)
-    run = posted_row(request, request.project.runs.all(), "run") if posted(request, "run") else None
-    return _uploads(request, import_feedback(actor=request.actor, data=data, name=name, run=run))
+    values = TableForm.read(request)
+    name, data = values["file"]
+    return _uploads(request, import_feedback(actor=request.actor, data=data, name=name, run=values["run"]))
 
 
 @page(Role.QA, traces=_upload_traces, table=_upload_feedback)
@@ -67,7 +99,7 @@ def _undo(request: Request, pk: int) -> HttpResponse:
 
 def _move(request: Request, pk: int) -> HttpResponse:
     subject = get_object_or_404(Upload, project=request.project, pk=pk)
-    run = cleaned(MoveForm(request.POST))["run"]
+    run = MoveForm.read(request)["run"]
     moved = move_upload(actor=request.actor, upload=subject, run=run)
     return done(request, f"{counted(moved, 'episode')} moved to the run {run}.")
 
@@ -80,6 +112,7 @@ def upload(request: Request, pk: int) -> HttpResponse:
         request,
         "uploads/detail.html",
         upload=subject,
+        form=MoveForm(request),
         listing=rejected,
         warnings=(subject.summary or {}).get("warnings", [])[:WARNINGS_SHOWN],
         undoing=preview_undo(subject) if subject.is_finished and request.actor.has(Role.ADMIN) else None,
@@ -96,17 +129,8 @@ def _uploads(request: Request, table: FeedbackSummary | None = None) -> HttpResp
         "uploads/list.html",
         listing=listing,
         live=any(not each.is_finished for each in listing.rows),
-        runs=[("", "Any run"), *run_options(project)],
+        traces_form=TracesForm(request),
+        table_form=TableForm(request),
         table=table,
         failed_traces=failed_traces[:FAILED_TRACES_SHOWN],
     )
-
-
-def _threshold(text: str) -> float:
-    try:
-        threshold = float(text)
-    except ValueError:
-        threshold = math.nan
-    if not math.isfinite(threshold):
-        raise RefusedError("pass_threshold must be a number.", field="pass_threshold")
-    return threshold

@@ -40,7 +40,7 @@ CONSTRAINT = sample.CONSTRAINT | {
 }
 
 
-class Furnished:
+class SampleProject:
     """`grow()` adds to every list, and to everything that the detail pages in `addresses()` show."""
 
     def __init__(self, qa, reviewer, admin):

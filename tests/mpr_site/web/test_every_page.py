@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from mpr_site.web.urls import in_project
-from tests.mpr_site.web.sample_project import MARKUP, Furnished
+from tests.mpr_site.web.sample_project import MARKUP, SampleProject
 
 PARAMETERS = "q page sort step run rule tool task state symptom subject baseline oracle require example holder for"
 FOR_AGENTS = {"overview", "rules", "rule", "tokens"}
@@ -20,13 +20,13 @@ def _route(address):
 
 
 @pytest.fixture
-def furnished(qa, reviewer, admin):
-    return Furnished(qa, reviewer, admin)
+def populated(qa, reviewer, admin):
+    return SampleProject(qa, reviewer, admin)
 
 
-def test_every_page_shows_markup_as_text_and_has_no_inline_script_or_style(furnished, admin, visit):
+def test_every_page_shows_markup_as_text_and_has_no_inline_script_or_style(populated, admin, visit):
     visitor = visit(admin)
-    for name, address in furnished.addresses().items():
+    for name, address in populated.addresses().items():
         page = visitor.get(address)
 
         assert page.status == 200, name
@@ -43,34 +43,34 @@ def test_every_page_shows_markup_as_text_and_has_no_inline_script_or_style(furni
             assert tag not in ("script", "img") or attributes["src"].startswith("/static/"), name
 
 
-def test_no_page_makes_more_queries_with_more_rows(furnished, admin, visit):
+def test_no_page_makes_more_queries_with_more_rows(populated, admin, visit):
     def queries_by_page():
         counts = {}
-        for name, address in furnished.addresses().items():
+        for name, address in populated.addresses().items():
             with CaptureQueriesContext(connection) as queries:
                 visitor.get(address)
             counts[name] = len(queries)
         return counts
 
     visitor = visit(admin)
-    furnished.grow()
+    populated.grow()
     before = queries_by_page()
-    furnished.grow()
-    furnished.grow()
+    populated.grow()
+    populated.grow()
 
     assert {name: (before[name], count) for name, count in queries_by_page().items() if count > before[name]} == {}
 
 
-def test_every_page_ignores_parameters_that_make_no_sense(furnished, admin, visit):
+def test_every_page_ignores_parameters_that_make_no_sense(populated, admin, visit):
     visitor = visit(admin)
-    for name, address in furnished.addresses().items():
+    for name, address in populated.addresses().items():
         for value in ("9" * 18, "-1 \x00%²"):
             assert visitor.get(address, **dict.fromkeys(PARAMETERS.split(), value)).status == 200, (name, value)
 
 
-def test_every_page_admits_only_the_roles_that_it_should(furnished, agent, qa, outsider, visit):
+def test_every_page_admits_only_the_roles_that_it_should(populated, agent, qa, outsider, visit):
     nobody, stranger, machine, tester = visit(), visit(outsider), visit(agent), visit(qa)
-    for name, address in furnished.addresses().items():
+    for name, address in populated.addresses().items():
         assert nobody.get(address, follow=False).response.url.startswith("/sign-in?next="), name
         assert stranger.get(address).status == 404, name
         assert machine.get(address).status == (200 if name in FOR_AGENTS else 403), name
@@ -80,10 +80,10 @@ def test_every_page_admits_only_the_roles_that_it_should(furnished, agent, qa, o
             assert stranger.get(address.replace("/desk/", "/elsewhere/")).status == 404, name
 
 
-def test_no_page_offers_a_link_or_a_form_that_the_role_is_refused(furnished, agent, qa, reviewer, visit):
+def test_no_page_offers_a_link_or_a_form_that_the_role_is_refused(populated, agent, qa, reviewer, visit):
     for actor in (agent, qa, reviewer):
         visitor = visit(actor)
-        pages = {address: visitor.get(address) for address in furnished.addresses().values()}
+        pages = {address: visitor.get(address) for address in populated.addresses().values()}
         closed = {_route(address) for address, page in pages.items() if page.status == 403}
         for address, page in pages.items():
             assert not closed & set(map(_route, page.links)), (actor.role, address)
@@ -94,8 +94,8 @@ def test_no_page_offers_a_link_or_a_form_that_the_role_is_refused(furnished, age
                     transaction.set_rollback(True)
 
 
-def test_rule_page_shows_the_agent_role_nothing_from_episodes_and_lets_it_do_nothing(furnished, agent, visit):
-    address = furnished.addresses()["rule"]
+def test_rule_page_shows_the_agent_role_nothing_from_episodes_and_lets_it_do_nothing(populated, agent, visit):
+    address = populated.addresses()["rule"]
     page = visit(agent).get(address)
 
     assert "args.amount <= 100" in page.text

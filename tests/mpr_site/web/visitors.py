@@ -67,15 +67,15 @@ class Visitor:
 
     def get(self, path, *, follow=True, htmx=False, **query):
         headers = {"HX-Request": "true"} if htmx else {}
-        return Page(self.client.get(_whole(path), query or None, follow=follow, headers=headers))
+        return Page(self.client.get(_absolute(path), query or None, follow=follow, headers=headers))
 
     def post(self, path, do, **fields):
-        return Page(self.client.post(_whole(path), {"do": do, **fields}, follow=True))
+        return Page(self.client.post(_absolute(path), {"do": do, **fields}, follow=True))
 
 
 def file(name, content):
     return SimpleUploadedFile(name, content.encode())
 
 
-def _whole(path):
+def _absolute(path):
     return path if path.startswith("/") else f"/p/desk/{path}".rstrip("/")
