@@ -106,7 +106,7 @@ class Checker:
     def check(self, tool: str, args: object, call_id: str | None, wait_seconds: float | None = None) -> Checked:
         """Record a call: as pending if it is allowed, and otherwise as blocked. Do not hold the lock: it may wait."""
         call, decision = self.try_check(tool, args, call_id)
-        return (call, decision) if decision.allowed or not decision.asks else self.ask(call, decision, wait_seconds)
+        return self.ask(call, decision, wait_seconds) if decision.asks else (call, decision)
 
     async def acheck(self, tool: str, args: object, call_id: str | None, wait_seconds: float | None = None) -> Checked:
         call, decision = self.try_check(tool, args, call_id)

@@ -69,13 +69,7 @@ def variable(slot: int) -> Closure:
 
 
 def field(target: Closure, name: str) -> Closure:
-    def read(run: Evaluation) -> Any:
-        owner = target(run)
-        if type(owner) is dict and name in owner and type(value := owner[name]) in KNOWN_TYPES:
-            return value
-        return _field_of(owner, name)
-
-    return read
+    return lambda run: _field_of(target(run), name)
 
 
 def result(target: Closure, usage: Usage) -> Closure:

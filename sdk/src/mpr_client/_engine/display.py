@@ -2,12 +2,11 @@
 
 import json
 import re
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from .times import SECOND, UNITS, duration_text, timestamp_text
-from .values import KNOWN_TYPES, Duration, Timestamp, UnknownError, admit
+from .values import Duration, Timestamp, UnknownError, admit
 
 _LONGEST_TEXT = 60
 _MOST_ITEMS = 4
@@ -18,7 +17,7 @@ _PLAIN_IDENTIFIER = re.compile(r"#?[\w.@-]{1,60}")
 def show(value: Any, depth: int = 0) -> str:
     """The value much as JSON writes it, cut short. Text is quoted and escaped, so it cannot pose as our words."""
     try:
-        value = value if type(value) in KNOWN_TYPES else admit(value)
+        value = admit(value)
     except UnknownError:
         return "unreadable"
     if type(value) is str:
@@ -50,7 +49,6 @@ def show_identifier(value: Any) -> str:
     return show(value)
 
 
-@lru_cache(maxsize=256)
 def thing_named_by(key: str) -> str | None:
     """What a key identifies: "reservation" for reservation_id, and nothing for a key such as email."""
     for suffix in ("_id", "Id", "_number"):

@@ -93,17 +93,9 @@ def _copy(value: Any, room: int, as_sent: bool) -> Any:
     if room == 0:
         raise ValueError(f"the value is nested more than {MAX_NESTING} deep")
     if kind is dict:
-        for key, item in value.items():
-            if type(key) is not str or type(item) not in _SCALARS:
-                break
-        else:
-            return value.copy()
-        return {
-            key if type(key) is str else as_key(key): item if type(item) in _SCALARS else _copy(item, room - 1, as_sent)
-            for key, item in value.items()
-        }
+        return {key if type(key) is str else as_key(key): _copy(item, room - 1, as_sent) for key, item in value.items()}
     if kind is list:
-        return [item if type(item) in _SCALARS else _copy(item, room - 1, as_sent) for item in value]
+        return [_copy(item, room - 1, as_sent) for item in value]
     plain = _as_sent(value) if as_sent and _is_pydantic(value) else _unwrap(value)
     return _copy(plain, room if type(plain) in (dict, list) else room - 1, as_sent)
 

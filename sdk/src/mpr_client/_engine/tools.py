@@ -17,7 +17,6 @@ _UNMATCHED = (MISSING_HISTORY, "retrieve_policy")
 _WITH_SERVER = re.compile(r"mcp_[^_].*?__(.+)")
 
 
-@lru_cache(maxsize=4096)
 def names_of(tool: str) -> tuple[str, ...]:
     """The name that was called, and then an MCP server's own name for the tool, if that is another."""
     match = _WITH_SERVER.fullmatch(tool) if tool.startswith("mcp_") else None

@@ -56,7 +56,7 @@ def pack_episodes(waiting: deque[Recording], drop: Callable[[int, str], None]) -
 
 
 class DecisionPacker:
-    """Writes JSON by hand, since json.dumps on each decision would cost more than the check did."""
+    """Writes JSON by hand, since json.dumps on each decision makes an allowed check cost half as much again."""
 
     def __init__(self) -> None:
         self._prefix = os.urandom(12).hex()
