@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from django.core.cache.backends.locmem import LocMemCache
 from django.db import connection
 from django.utils import timezone
 
@@ -19,11 +20,12 @@ from memory import limits
 from memory.database.locks import locked
 from memory.errors import RefusedError
 from memory.search.retrieval import note_use
-from memory.text import is_storable
+from memory.text import digest_of, is_storable
 from memory.tools.catalogue import find_or_add_tools
 from mpr_client._engine import Decision, Ruleset, transcript_of
 
-BOOKKEEPING_SECONDS = 600
+# Noting activity on every check would cost several times the check, and queue all checks on the project's lock.
+_noted_activity = LocMemCache("activity", {"TIMEOUT": 600, "OPTIONS": {"MAX_ENTRIES": 4096}})
 
 
 class Caller(NamedTuple):
@@ -52,7 +54,7 @@ def check_call(*, caller: Caller, call: Any) -> dict[str, Any]:
     facts.now = facts.now or now
 
     decision = ruleset_of(caller).check(tool, facts)
-    keep_books(caller, tool, decision)
+    note_activity(caller, tool, decision)
     if decision.asks:
         held = HeldCall(
             project_id=caller.project_id,
@@ -82,9 +84,16 @@ def ruleset_of(caller: Caller) -> Ruleset:
     return published_ruleset(caller.project_id, caller.bundle_digest)
 
 
-def keep_books(caller: Caller, tool: str, decision: Decision) -> None:
-    rules = tuple(result.rule for result in decision.results)
-    _keep_books(caller.secret, tool, rules, period=int(time.monotonic() // BOOKKEEPING_SECONDS))
+def note_activity(caller: Caller, tool: str, decision: Decision) -> None:
+    """Update when the token, the rules and the tool were last used, and add the tool to the catalogue if it is new."""
+    rules = [result.rule for result in decision.results]
+    key = digest_of([caller.secret, tool, rules])
+    if key not in _noted_activity and (actor := authenticate(caller.secret)):
+        note_use(actor.project, rules)
+        with locked(actor.project):
+            find_or_add_tools(project=actor.project, names=[tool])
+            actor.project.tools.filter(name=tool).update(last_seen_at=timezone.now())
+        _noted_activity.set(key, True)
 
 
 def log_check(caller: Caller, check: dict[str, Any], *, is_live: bool = False) -> None:
@@ -132,13 +141,3 @@ def _caller_query() -> str:
 def published_ruleset(project_id: int, digest: str) -> Ruleset:
     """The project's rules as agents run them. `digest` is its bundle's, and keeps the cache fresh."""
     return Ruleset(json.loads(bytes(Bundle.objects.get(pk=project_id).body)))
-
-
-@lru_cache(maxsize=4096)
-def _keep_books(secret: str, tool: str, rules: tuple[int, ...], *, period: int) -> None:
-    """Note that the token, the rules and the tool are in use. The cache makes that happen once in each period."""
-    if actor := authenticate(secret):
-        note_use(actor.project, rules)
-        with locked(actor.project):
-            find_or_add_tools(project=actor.project, names=[tool])
-            actor.project.tools.filter(name=tool).update(last_seen_at=timezone.now())

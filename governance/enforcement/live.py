@@ -6,7 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from governance.constraints.replay import facts_from
-from governance.enforcement.checks import Caller, as_json, keep_books, log_check, name_in, ruleset_of, tool_in
+from governance.enforcement.checks import Caller, as_json, log_check, name_in, note_activity, ruleset_of, tool_in
 from governance.enforcement.conversation import Attempt, Conversation
 from governance.enforcement.event_log import EventLog, locked_log
 from governance.enforcement.holds import HeldCall, settle
@@ -52,7 +52,7 @@ def check_live_call(*, caller: Caller, external_id: str, call: Any) -> dict[str,
         log.append({"call": {"tool": tool, "args": args, "call_id": call_id, "answer": answer}})
         place = {"episode": log.external_id, "call_id": conversation.attempts[-1].call.id}
         log_check(caller, {"tool": tool, "args": args, "at": now} | place | answer, is_live=True)
-    keep_books(caller, tool, decision)
+    note_activity(caller, tool, decision)
     return answer
 
 
