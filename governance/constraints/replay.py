@@ -53,8 +53,7 @@ def replay(
                 user_message = user_message_before(unread, len(unread) + 1) or user_message
             yield call, Facts(args, history, context, user_message, now, call.tool)
         if call.status == "blocked":
-            if not is_held(call.result_text):
-                history.block(call.tool, args)
+            history.block(call.tool, args, call.result_text)
             continue
         handle = history.start(call.tool, args)
         if call.status != "pending":
@@ -81,7 +80,7 @@ def example_from(
     for earlier in calls:
         if earlier.position >= call.position:
             break
-        if earlier.status == "blocked" and is_held(earlier.result_text):
+        if is_held(earlier.status, earlier.result_text):
             continue
         answered = earlier.status == "blocked" or _answered_at(earlier) < call.step
         item = {"tool": earlier.tool, "args": _args_of(earlier), "status": earlier.status if answered else "pending"}

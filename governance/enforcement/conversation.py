@@ -13,7 +13,7 @@ from typing import Any
 
 from memory.episodes.records import Message
 from memory.text import digest_of
-from mpr_client._engine import MISSING_HISTORY, UNPARSED, abridged, is_held, is_summary, read_arguments
+from mpr_client._engine import MISSING_HISTORY, UNPARSED, abridged, is_summary, read_arguments
 from mpr_client._recording.transcript import RecordedCall, Recording
 
 Event = dict[str, Any]
@@ -94,8 +94,7 @@ class Conversation:
         if call_id:
             self.by_call_id[call_id] = attempt
         if answer and attempt.is_blocked:
-            if not is_held(answer["message"]):
-                self.recording.block(call)
+            self.recording.block(call, answer["message"])
             self.recording.complete(call, answer["message"], "blocked")
         else:
             self.recording.start(call)

@@ -15,7 +15,6 @@ from mpr_client._engine import (
     Decision,
     Facts,
     History,
-    is_held,
     is_summary,
     read_arguments,
     to_json_value,
@@ -198,8 +197,8 @@ class Checker:
         elif decision.asks:
             self.recording.remove_last_call()
             return call, decision
-        elif not (answer and is_held(decision.message)):
-            self.recording.block(call)
+        else:
+            self.recording.block(call, decision.message if answer else None)
         self.backend.log_decision(decision, call, self._external_id)
         return call, decision
 

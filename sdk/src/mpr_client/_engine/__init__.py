@@ -1,6 +1,6 @@
 """The one evaluator, which serves the SDK, the HTTP check and the backtest."""
 
-from .condition import Condition, Verdict
+from .condition import Condition
 from .facts import Facts
 from .history import STATUSES, Entry, History, Lookup, is_held
 from .holds import abridged, asking_rules, transcript_of, with_hold, without_hold
@@ -29,7 +29,6 @@ __all__ = [
     "Result",
     "Ruleset",
     "Scope",
-    "Verdict",
     "abridged",
     "asking_rules",
     "block_text",

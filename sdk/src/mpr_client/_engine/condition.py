@@ -8,8 +8,6 @@ from .facts import BudgetError, Evaluation, Facts
 from .tree import FACTS, LOOKUPS, read_program
 from .values import UnknownError
 
-Verdict = Literal["satisfied", "violated", "unknown"]
-
 
 class Condition:
     """A runnable program. It holds no state between checks, so threads may share it."""
@@ -25,7 +23,7 @@ class Condition:
         # Only facts can hold an accident: a NaN in a condition that reads none was put there by its author.
         self._wary = any(node.op in FACTS or node.op in LOOKUPS for node in self._tree.walk())
 
-    def verdict(self, facts: Facts) -> Verdict:
+    def verdict(self, facts: Facts) -> Literal["satisfied", "violated", "unknown"]:
         run = Evaluation(facts, self._variables, self._wary)
         try:
             value = self._evaluate(run)

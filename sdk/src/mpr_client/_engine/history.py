@@ -30,9 +30,9 @@ Lookup = str | tuple[str, str]
 """The key of a `seen`, or its key and its tool."""
 
 
-def is_held(denial: object) -> bool:
-    """Whether a blocked call's message says that nobody had answered its hold. `history` lacks such an attempt."""
-    return type(denial) is str and denial.endswith((HOLD_WAITS, HOLD_EXPIRED))
+def is_held(status: str, result: object) -> bool:
+    """Whether a call was blocked only because nobody had answered its hold. `history` leaves out such an attempt."""
+    return status == "blocked" and type(result) is str and result.endswith((HOLD_WAITS, HOLD_EXPIRED))
 
 
 class Entry(Deferred):
@@ -194,11 +194,12 @@ class History:
         self._append(entry)
         return entry
 
-    def block(self, tool: str, args: Any, alias: str | None = None) -> Entry:
-        """Add a call that a rule has denied. Only `history` has it."""
+    def block(self, tool: str, args: Any, denial: str | None = None, alias: str | None = None) -> Entry:
+        """Add a call that was denied with this message, unless it was only held. Only `history` has it."""
         entry = Entry((*names_of(tool), alias) if alias else names_of(tool), args, len(self._entries))
         entry.status = "blocked"
-        self._entries.append(entry)
+        if not is_held(entry.status, denial):
+            self._entries.append(entry)
         return entry
 
     def _append(self, entry: Entry) -> None:
@@ -238,7 +239,7 @@ class History:
         if status == "ok":
             self._answered.append(handle)
         elif status != "pending":
-            if status == "blocked" and is_held(result):
+            if is_held(status, result):
                 self._held.add(handle)
             for name in handle.names:
                 if status == "failed":

@@ -84,9 +84,9 @@ class Recording:
         call.handle = self.history.start(call.tool, call.args, call.alias)
         self.pending[call.id] = call
 
-    def block(self, call: RecordedCall) -> None:
+    def block(self, call: RecordedCall, denial: str | None) -> None:
         """The later calls of its turn find it in the history, though its answer is recorded after them."""
-        call.handle = self.history.block(call.tool, call.args, call.alias)
+        call.handle = self.history.block(call.tool, call.args, denial, call.alias)
 
     def complete(self, call: RecordedCall, text: str, status: str) -> None:
         """The history is given the very text that the server will read."""
