@@ -24,7 +24,7 @@ LISTS = ("among", "not_among")
 
 
 def relations_for(values: Collection[object]) -> list[str]:
-    """Those that make sense for a field that has had these values."""
+    """The relations that make sense for a field that has had these values."""
     kinds = set(map(type, values))
     if kinds == {bool}:
         return ["equal"]
@@ -34,7 +34,7 @@ def relations_for(values: Collection[object]) -> list[str]:
 
 
 def literal(text: str, relation: str, values: Collection[object]) -> str:
-    """The typed text as CEL, of the type that the field has had. A list is parted by commas."""
+    """The typed text as CEL, of the type that the field has had. Commas separate the items of a list."""
     if relation in LISTS:
         return f"[{', '.join(literal(each, 'equal', values) for each in text.split(','))}]"
     text, kinds = text.strip(), set(map(type, values))

@@ -6,7 +6,7 @@ from typing import Any
 from cel_expr_python import cel
 
 from governance.constraints.declarations import UNTYPED, environment
-from governance.constraints.program_tree import Lowering, UncoveredError
+from governance.constraints.program_tree import Lowering, UnsupportedError
 from governance.constraints.syntax import Expr, TooDeepError, read_syntax
 from memory.errors import RefusedError
 from mpr_client._engine import Condition, ProgramError
@@ -17,8 +17,8 @@ REQUIRE_CHARACTERS = 4000
 _CEL_ERROR = re.compile(r"<input>:([1-9]\d*):([1-9]\d*): (.+)")
 _NO_OVERLOAD = re.compile(r"found no matching overload for '(.+)' applied to '(.+)'")
 _UNDECLARED = re.compile(r"undeclared reference to '(\w+)'")
-_SLIP = re.compile(r"\w+|.")
-_SLIPS = {"=": "==", "and": "&&", "&": "&&", "or": "||", "|": "||", "“": '"', "‘": "'"}
+_FIRST_TOKEN = re.compile(r"\w+|.")
+_CORRECTIONS = {"=": "==", "and": "&&", "&": "&&", "or": "||", "|": "||", "“": '"', "‘": "'"}
 _LONGEST_REASON = 300
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _NEVER_BOOLEAN = ARITHMETIC | {"negate", "sum", "seen"}
@@ -43,7 +43,7 @@ def compile_require(require: str) -> dict[str, Any]:
         tree = lowering.lower(syntax)
         program = program_of(tree)
         Condition(program)
-    except UncoveredError as error:
+    except UnsupportedError as error:
         raise _error_at(str(error), require, error.offset) from None
     except TooDeepError:
         raise CompileError(_TOO_DEEP) from None
@@ -107,6 +107,6 @@ def _translated(report: str, require: str) -> CompileError:
         reason = f"{undeclared[1]} has the wrong number of operands"
     elif reason.startswith("Syntax error"):
         rest = "".join(require.split("\n")[line - 1 : line])[column - 1 :]
-        if (slip := _SLIP.match(rest)) and slip[0] in _SLIPS:
-            reason = f"write {_SLIPS[slip[0]]} in place of {slip[0]}"
+        if (token := _FIRST_TOKEN.match(rest)) and token[0] in _CORRECTIONS:
+            reason = f"write {_CORRECTIONS[token[0]]} in place of {token[0]}"
     return CompileError(reason[:_LONGEST_REASON], line=line, column=column)

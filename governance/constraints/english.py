@@ -77,14 +77,14 @@ class _Phrase(NamedTuple):
 _Scope = dict[str, _Phrase]
 
 
-class Reading(NamedTuple):
+class Description(NamedTuple):
     """`notes` spell out the short names that the sentence uses."""
 
     sentence: str
     notes: list[str]
 
 
-def read(program: dict[str, Any]) -> Reading:
+def read(program: dict[str, Any]) -> Description:
     """The condition as one sentence, such as `The call's amount is at most 500.`"""
     tree = read_program(program)
     # The first pass finds the loops whose items would have the same name.
@@ -92,7 +92,7 @@ def read(program: dict[str, Any]) -> Reading:
     first.clause(tree, {})
     reader = _Reader(first.lettered)
     sentence = reader.clause(tree, {})
-    return Reading(f"{sentence[0].upper()}{sentence[1:]}.", list(reader.notes))
+    return Description(f"{sentence[0].upper()}{sentence[1:]}.", list(reader.notes))
 
 
 def describe(program: dict[str, Any]) -> str:
@@ -168,8 +168,8 @@ class _Reader:
         if container.op == "list" and container.operands:
             choices = ", ".join(self.phrase(choice, scope).words for choice in container.operands)
             return f"{words} is {'none' if negated else 'one'} of {choices}"
-        whole = self.phrase(container, scope)
-        among = f"the {whole.items}" if whole.items else whole.words
+        collection = self.phrase(container, scope)
+        among = f"the {collection.items}" if collection.items else collection.words
         return f"{words} is {'not ' if negated else ''}among {among}"
 
     def _relation(self, node: Node, scope: _Scope, negated: bool) -> str:
@@ -269,7 +269,7 @@ class _Reader:
             case "timestamp":
                 return _Phrase(node.operands[0].text or words[0], is_time=True)
             case "duration":
-                return _Phrase(_span(node.operands[0].text) or words[0])
+                return _Phrase(_duration_in_words(node.operands[0].text) or words[0])
             case "dyn":
                 return operands[0]
         if node.op in ("getHours", "getMinutes", "getSeconds") and len(words) == 1 and not operands[0].is_time:
@@ -307,11 +307,11 @@ class _Reader:
     def _collected(self, node: Node, scope: _Scope) -> _Phrase:
         source = self.phrase(node.operands[0], scope)
         item, inner = self._item(node, source, scope)
-        whole = source.items or f"{source.item}s in {source.words}"
+        items = source.items or f"{source.item}s in {source.words}"
         each = "" if item == source.item else f", calling each {item}"
         if node.op == "map":
-            return _Phrase(f"({self.phrase(node.operands[1], inner).words}, for each of the {whole}{each})")
-        kept = f"{whole} (where {self.clause(node.operands[1], inner)}{each})"
+            return _Phrase(f"({self.phrase(node.operands[1], inner).words}, for each of the {items}{each})")
+        kept = f"{items} (where {self.clause(node.operands[1], inner)}{each})"
         return _Phrase(f"the {kept}", item=source.item, items=kept)
 
     def _arithmetic(self, node: Node, scope: _Scope) -> _Phrase:
@@ -362,12 +362,12 @@ def _counted_tools(node: Node) -> list[str]:
     return []
 
 
-def _span(text: str | None) -> str | None:
+def _duration_in_words(text: str | None) -> str | None:
     try:
-        nanoseconds = to_duration(Evaluation(Facts({}, History()), 0, wary=False), text)
+        nanoseconds = to_duration(Evaluation(Facts({}, History()), 0, strict=False), text)
     except UnknownError:
         return None
-    whole = (
+    exact = (
         counted(nanoseconds // UNITS[unit], name) for unit, name in _UNIT_NAMES.items() if not nanoseconds % UNITS[unit]
     )
-    return next(whole, text)
+    return next(exact, text)

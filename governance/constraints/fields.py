@@ -1,4 +1,4 @@
-"""Finds the fields that a program reads, and holds them against the tool catalogue."""
+"""Finds the fields that a program reads, and checks them against the tool catalogue."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -187,7 +187,7 @@ def _check_path(steps: tuple[str, ...], shapes: list[_Shape], complaint: str) ->
             return  # A loop over an object's keys.
         wanted = known if step == _ANY else {step} if step == _ITEM else {step, _ANY}
         if step not in known and suggestion(step, known - {_ITEM, _ANY}, likeness=_MISSPELT):
-            wanted = set()  # Some keys here are ids, but this one is a slip for a field.
+            wanted = set()  # Some keys here are ids, but this one is a misspelt field.
         shapes = [child for shape in shapes for name, child in shape.children.items() if name in wanted]
         if not shapes:
             hint = _hint(step, known, _written(steps[:depth]) or "it")
@@ -214,7 +214,7 @@ def _check_seen(key: str, steps: tuple[str, ...], tool: str | None, catalogue: M
         _check_path(steps, holders, f"No {result} with {key} has a field")
         return
     keys = {name for shape in objects for name in shape.children} - {_ITEM, _ANY}
-    # A key that some tool takes is no slip, though the tool that returns it may not have been recorded yet.
+    # A key that some tool takes is no typo, though the tool that returns it may not have been recorded yet.
     arguments = {step for known in catalogue.values() for path in known.argument_fields for step in _STEP.findall(path)}
     if keys and key not in arguments:
         raise RefusedError(f"No {result} has a field {key}{suggestion(key, keys) or '.'}", field="require")

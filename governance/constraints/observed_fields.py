@@ -17,7 +17,7 @@ from mpr_client._engine.values import UnknownError
 
 DEEPEST = 3
 MOST_FIELDS = 200
-MOST_KINDS_OF_VALUE = 12
+MOST_DISTINCT_VALUES = 12
 """A field with more distinct values is free text or an id, and a new value in it is no surprise."""
 
 Scalar = str | float | bool
@@ -47,7 +47,7 @@ def observe(project: Project, tool: Scope) -> Observed:
     others = list(project.tools.order_by("name").values_list("name", flat=True))
     for _, _, facts in newest_calls(project, tool, context=True):
         observed.calls += 1
-        for cel, label, source, value in _readings(facts, others):
+        for cel, label, source, value in _field_values(facts, others):
             if cel in observed.fields or len(observed.fields) < MOST_FIELDS:
                 observed.fields.setdefault(cel, Field(cel, label, source)).values[value] += 1
         results = [entry.resolve() for entry in facts.history.results()]
@@ -65,7 +65,7 @@ def unseen_values(program: dict[str, Any], observed: Observed) -> list[str]:
     for key, text in dict.fromkeys(pair for pair in _comparisons(tree) if pair[0] not in of_calls):
         known = observed.texts.get(key, set())
         near = suggestion(text, known, likeness=0.75)
-        if known and text not in known and (near or len(known) <= MOST_KINDS_OF_VALUE):
+        if known and text not in known and (near or len(known) <= MOST_DISTINCT_VALUES):
             listed = ", ".join(sorted(each[:40] for each in known))
             never = f"In the newest {observed.calls:,} calls, {key} is never {json.dumps(text, ensure_ascii=False)}"
             warnings.append(never + (near or f". Its values are {listed}."))
@@ -81,7 +81,7 @@ def _comparisons(tree: Node) -> Iterator[tuple[str, str]]:
                 yield from ((key, each.text) for each in choices if key and each.text)
 
 
-def _readings(facts: Facts, tools: list[str]) -> Iterator[tuple[str, str, str, Scalar]]:
+def _field_values(facts: Facts, tools: list[str]) -> Iterator[tuple[str, str, str, Scalar]]:
     args = facts.args if isinstance(facts.args, dict) else {}
     roots: list[tuple[str, str, Mapping[str, Any]]] = [("args", "The call", args)]
     for key, value in args.items():

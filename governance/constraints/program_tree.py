@@ -41,7 +41,7 @@ _HINTS = {
 _BIND_MARK = "#unused"
 
 
-class UncoveredError(Exception):
+class UnsupportedError(Exception):
     """A part of the text, at `offset`, that is CEL but is not in the language."""
 
     def __init__(self, message: str, expr: Expr) -> None:
@@ -70,7 +70,7 @@ class Lowering:
             operands = [self.lower(part, variables, loops) for part in expr.parts]
             _check_literals(op, expr)
             if op in ARITHMETIC and {_literal_type(part) for part in expr.parts} == {int, float}:
-                raise UncoveredError("CEL does not mix literal integers and doubles; write 1 as 1.0", expr)
+                raise UnsupportedError("CEL does not mix literal integers and doubles; write 1 as 1.0", expr)
             return [op, *(_flattened(op, operands) if op in ("and", "or") else operands)]
         operands = [self.lower(part, variables, loops) for part in expr.parts]
         if expr.kind in ("select", "has"):
@@ -81,15 +81,15 @@ class Lowering:
             # A computed key could itself be a map, and the native type checker has no limit on the size of a type.
             for key in expr.parts[::2]:
                 if type(key.value) not in (str, int, bool) or key.kind != "constant":
-                    raise UncoveredError("a map's keys must be literal strings, integers or booleans", key)
+                    raise UnsupportedError("a map's keys must be literal strings, integers or booleans", key)
             return ["object", *operands]
-        raise UncoveredError(f"constraints have no {expr.kind}", expr)
+        raise UnsupportedError(f"constraints have no {expr.kind}", expr)
 
     def _lower_macro(self, expr: Expr, variables: frozenset[str], loops: int) -> Any:
         """Recover the macro from the loop that the parser expanded it into."""
         items, start, step, result = expr.parts
         if UNTYPED in (expr.name, expr.value):
-            raise UncoveredError(f"a variable cannot be called {UNTYPED}", expr)
+            raise UnsupportedError(f"a variable cannot be called {UNTYPED}", expr)
         if expr.name == _BIND_MARK:
             return [
                 "bind",
@@ -98,7 +98,7 @@ class Lowering:
                 self.lower(result, variables | {expr.value}, loops),
             ]
         if loops == MAX_LOOP_DEPTH:
-            raise UncoveredError(f"loops may be nested at most {MAX_LOOP_DEPTH} deep", expr)
+            raise UnsupportedError(f"loops may be nested at most {MAX_LOOP_DEPTH} deep", expr)
 
         def loop(op: str, source: Any, body: Expr) -> list[Any]:
             return [op, expr.name, source, self.lower(body, variables | {expr.name}, loops + 1)]
@@ -124,7 +124,7 @@ def suggestion(name: str, known: Iterable[str], *, likeness: float = 0.6) -> str
 
 def _lower_constant(expr: Expr) -> Any:
     if isinstance(expr.value, str) and "\0" in expr.value:
-        raise UncoveredError("a string cannot hold a NUL character", expr)
+        raise UnsupportedError("a string cannot hold a NUL character", expr)
     return ["double", repr(expr.value)] if isinstance(expr.value, float) else expr.value
 
 
@@ -132,7 +132,7 @@ def _lower_fact(expr: Expr, variables: frozenset[str]) -> Any:
     if expr.name in FACTS:
         return [expr.name]
     hint = suggestion(expr.name, FACTS | variables | {"true", "false", "null"})
-    raise UncoveredError(f"{expr.name} is not known{hint or f'; an argument is written args.{expr.name}'}", expr)
+    raise UnsupportedError(f"{expr.name} is not known{hint or f'; an argument is written args.{expr.name}'}", expr)
 
 
 def _op_of(expr: Expr) -> str:
@@ -140,13 +140,13 @@ def _op_of(expr: Expr) -> str:
     if expr.name in known:
         return known[expr.name]
     if expr.name in LOOPS:
-        raise UncoveredError(f"{expr.name} is written list.{expr.name}(item, expression)", expr)
+        raise UnsupportedError(f"{expr.name} is written list.{expr.name}(item, expression)", expr)
     if expr.name in _METHODS:
-        raise UncoveredError(f"{expr.name} is written value.{expr.name}(...)", expr)
+        raise UnsupportedError(f"{expr.name} is written value.{expr.name}(...)", expr)
     if expr.name in _FUNCTIONS:
-        raise UncoveredError(f"{expr.name} is written {expr.name}(value)", expr)
+        raise UnsupportedError(f"{expr.name} is written {expr.name}(value)", expr)
     hint = _HINTS.get(expr.name) or suggestion(expr.name, {*_FUNCTIONS, *_METHODS, *LOOPS})
-    raise UncoveredError(f"constraints have no function {expr.name}{hint}", expr)
+    raise UnsupportedError(f"constraints have no function {expr.name}{hint}", expr)
 
 
 def _check_literals(op: str, expr: Expr) -> None:
@@ -156,10 +156,10 @@ def _check_literals(op: str, expr: Expr) -> None:
     last = expr.parts[-1]
     text = last.value if last.kind == "constant" and isinstance(last.value, str) else None
     if op == "matches" and text is None:
-        raise UncoveredError("the pattern of matches must be a literal string", last)
+        raise UnsupportedError("the pattern of matches must be a literal string", last)
     if text is None:
         return
-    run = Evaluation(Facts({}, History()), 0, wary=False)
+    run = Evaluation(Facts({}, History()), 0, strict=False)
     try:
         if op == "matches":
             functions.matcher(text)
@@ -168,7 +168,7 @@ def _check_literals(op: str, expr: Expr) -> None:
         elif op in TIME_PARTS and len(expr.parts) == 2:
             times.find_zone(run, text)
     except (ProgramError, UnknownError) as error:
-        raise UncoveredError(str(error), last) from None
+        raise UnsupportedError(str(error), last) from None
 
 
 def _literal_type(expr: Expr) -> type | None:

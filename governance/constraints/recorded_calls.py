@@ -42,7 +42,7 @@ class RecordedCalls:
         self._tools_read = None if reads_any else {*items_of(tool), MISSING_HISTORY, *named}
 
     def of(self, episode_ids: Sequence[int]) -> Iterator[tuple[EpisodeRow, Call, Facts]]:
-        """As with `replay`, evaluate each call's facts before taking the next."""
+        """The tool's calls in these episodes. As with `replay`, evaluate each call's facts before taking the next."""
         calls = self._rows_of_calls(episode_ids) if episode_ids else {}
         contexts = _content(episode_ids, "context") if "context" in self._operations else {}
         messages = _content(episode_ids, "messages") if "user_message" in self._operations else {}
@@ -68,7 +68,7 @@ class RecordedCalls:
             return {pk: list(own) for pk, own in groupby(cursor.fetchall(), itemgetter(0))}
 
     def _calls(self, rows: list[CallRow]) -> list[Call]:
-        """Up to the tool's last, since no check sees what came after."""
+        """An episode's calls up to the tool's last, since no check sees what came after."""
         while rows and not covers(self._tool, rows[-1][1]):
             rows.pop()
         tools, read = self._tools_read, ExactText.read

@@ -61,7 +61,7 @@ def replay(
 
 
 def _answered_at(call: Call) -> int:
-    """Some formats put a result in the step of its call. Lost calls came before any step."""
+    """The step of a call's result. Some formats put it in the call's own step. Lost calls came before any step."""
     if call.tool == MISSING_HISTORY:
         return 0
     return call.step if call.result_step is None else call.result_step

@@ -19,7 +19,7 @@ SAMPLES_OF_EACH = 2
 
 
 @dataclass(frozen=True)
-class Tried:
+class ExampleResult:
     """`result` is allow or deny, or empty where there is no condition to try."""
 
     example: Example
@@ -40,22 +40,22 @@ class Sample:
 
 def try_examples(
     project: Project, scope: tuple[str, ...], digests: Iterable[str], constraint: Mapping[str, Any] | None
-) -> list[Tried]:
+) -> list[ExampleResult]:
     """What the constraint, of which only `program` and `on_unknown` are read, does to each stored example."""
     examples = load_examples(project.pk, digests).values()
     if constraint is None:
-        return [Tried(example, "", "") for example in examples]
+        return [ExampleResult(example, "", "") for example in examples]
     condition = Condition(constraint["program"])
     tried = []
     for example in examples:
         call = {"tool": scope[0]} | example.content
         if not covers(scope, call["tool"]):
-            tried.append(Tried(example, "allow", f"The rule does not cover {call['tool']}."))
+            tried.append(ExampleResult(example, "allow", f"The rule does not cover {call['tool']}."))
             continue
         facts = facts_from(call)
         verdict = condition.verdict(facts)
         cause = "" if verdict == "satisfied" else condition.explain(facts)
-        tried.append(Tried(example, _result(verdict, constraint), cause))
+        tried.append(ExampleResult(example, _result(verdict, constraint), cause))
     return tried
 
 
@@ -81,16 +81,16 @@ def newest_calls(
 
 
 def sample_calls(project: Project, tool: Scope, constraint: Mapping[str, Any]) -> list[Sample]:
-    """Among the newest calls, a few that it denies, failed episodes first, and a few that it allows, passed first."""
+    """A few new calls that the constraint denies, from failed episodes first, and a few that it allows."""
     read, condition = fields_read(constraint["program"]), Condition(constraint["program"])
     samples = [
         Sample(call, episode, _result(condition.verdict(facts), constraint))
         for episode, call, facts in newest_calls(project, tool, context=read.context, user_message=read.user_message)
     ]
     chosen = []
-    for result, telling in (("deny", Outcome.FAILED), ("allow", Outcome.PASSED)):
+    for result, preferred in (("deny", Outcome.FAILED), ("allow", Outcome.PASSED)):
         fitting = [sample for sample in samples if sample.result == result]
-        chosen += sorted(fitting, key=lambda sample: sample.episode.outcome != telling)[:SAMPLES_OF_EACH]
+        chosen += sorted(fitting, key=lambda sample: sample.episode.outcome != preferred)[:SAMPLES_OF_EACH]
     return chosen
 
 

@@ -82,13 +82,13 @@ def read_syntax(serialised: bytes, *, max_depth: int) -> Expr:
     return _read_expr(parsed.message(2), offsets, max_depth)
 
 
-def _read_expr(expr: _Message, offsets: dict[int, int], room: int) -> Expr:
-    if room == 0:
+def _read_expr(expr: _Message, offsets: dict[int, int], depth_left: int) -> Expr:
+    if depth_left == 0:
         raise TooDeepError
     offset = offsets.get(expr.integer(2), 0)
 
     def parts(*messages: _Message) -> tuple[Expr, ...]:
-        return tuple([_read_expr(message, offsets, room - 1) for message in messages])
+        return tuple([_read_expr(message, offsets, depth_left - 1) for message in messages])
 
     if expr.has(3):
         return _read_constant(expr.message(3), offset)

@@ -18,7 +18,7 @@ _MISSPELT = 0.75
 
 
 class UnseenToolError(RefusedError):
-    """The name may be a slip. The author can confirm that it is not."""
+    """The name may be a typo. The author can confirm that it is not."""
 
     confirmable = True
 
@@ -46,10 +46,10 @@ def checked_tools(tools: object, field: str = TOOLS_FIELD) -> list[str]:
 def check_tool_name(
     project: Project, content: RuleContent, *, before: tuple[tuple[str, ...], str], confirmed: bool | None
 ) -> None:
-    """Check the names that content, whose scope and mode were `before`, now checks for the first time, or harder.
+    """Refuse unknown tool names that are new to the rule, or all if its mode has risen from the one in `before`.
 
     `confirmed` is whether the author says that the tools exist, though they have not been seen. Where it is None they
-    were not asked, and only a likely slip is refused. A project that knows no tool takes any name.
+    were not asked, and only a likely typo is refused. A project that knows no tool takes any name.
     """
     if content.mode == Mode.ADVICE:
         return
@@ -65,18 +65,18 @@ def check_tool_name(
             raise RefusedError(f"{tool} would match no call{hint} {remedy}", field="tool")
         if known and not confirmed:
             _refuse_unseen(tool, known, "tool", asked=confirmed is False)
-    # A name that is near one which the rule covers already is that tool's sibling, and no slip for it.
+    # A name that is near one which the rule covers already is that tool's sibling, and no typo of it.
     uncovered = {name for name in known if not content.covers(name)}
     for name in others:
         if known and not confirmed and name not in old_scope and not any(covers(name, each) for each in known):
             asked = confirmed is False
-            _refuse_unseen(name, uncovered, TOOLS_FIELD, asked=asked, odd=len(name.split()) > 1)
+            _refuse_unseen(name, uncovered, TOOLS_FIELD, asked=asked, malformed=len(name.split()) > 1)
 
 
-def _refuse_unseen(name: str, known: set[str], field: str, *, asked: bool, odd: bool = False) -> None:
-    """Where the author cannot be asked, only a name that is `odd` or near a known one is refused."""
+def _refuse_unseen(name: str, known: set[str], field: str, *, asked: bool, malformed: bool = False) -> None:
+    """Where the author cannot be asked, only a name that is `malformed` or near a known one is refused."""
     hint = "" if "*" in name else suggestion(name, known) if asked else suggestion(name, known, likeness=_MISSPELT)
-    if asked or odd or hint:
+    if asked or malformed or hint:
         remedy = "say so below" if asked else "set unseen_tool to true"
         unseen = f"No tool {'that matches' if '*' in name else 'called'} {name} has been seen"
         raise UnseenToolError(f"{unseen}{hint or '.'} If the name is right, {remedy}.", field=field)

@@ -14,7 +14,7 @@ from django.utils import timezone
 from governance.access.tokens import authenticate, digest_of_secret, usable_tokens
 from governance.constraints.replay import facts_from
 from governance.enforcement.decisions import insert_decisions
-from governance.enforcement.holds import HeldCall, settle
+from governance.enforcement.holds import HeldCall, apply_hold
 from governance.models import Bundle
 from memory import limits
 from memory.database.locks import locked
@@ -64,7 +64,7 @@ def check_call(*, caller: Caller, call: Any) -> dict[str, Any]:
             episode=place["episode"],
             messages=transcript_of(call.get("history") or (), facts.user_message),
         )
-        decision = settle(decision, held)
+        decision = apply_hold(decision, held)
     answer = as_json(decision)
     log_check(caller, {"tool": tool, "args": call["args"], "at": now} | place | answer)
     return answer

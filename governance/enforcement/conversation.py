@@ -41,7 +41,7 @@ class Conversation:
     def __init__(self) -> None:
         self.recording = Recording({})
         self.context: dict[str, Any] = {}
-        self.last_said = ""
+        self.last_user_message = ""
         self.attempts: list[Attempt] = []
         self.by_call_id: dict[str, Attempt] = {}
         """The latest under each id that the agent gave."""
@@ -66,12 +66,12 @@ class Conversation:
         """The transcript's length, once the pending calls have returned."""
         return len(self.recording.messages) + len(self.recording.pending)
 
-    def messages(self, *, whole: bool = True) -> list[Message]:
+    def messages(self, *, abridge: bool = False) -> list[Message]:
         return [
             each | {"tool_calls": [call.as_tool_call() for call in each["tool_calls"]]}
             if "tool_calls" in each
             else each
-            for each in (self.recording.messages if whole else abridged(self.recording.messages))
+            for each in (abridged(self.recording.messages) if abridge else self.recording.messages)
         ]
 
     def _add_user_message(self, text: str) -> None:
@@ -81,7 +81,7 @@ class Conversation:
             recording.start(gap)
             recording.complete(gap, "The start of the conversation was replaced by a summary.", "ok")
         recording.add_message("user", text)
-        self.last_said = text
+        self.last_user_message = text
 
     def _add_call(self, tool: str, args: object, call_id: str, answer: dict[str, Any] | None) -> None:
         # Left to itself, the recording would give a repeated id a random ending: another one in each process.
@@ -108,6 +108,6 @@ class Conversation:
 
 
 def _digest(args: object) -> str:
-    """Python holds 1 equal to true, and NaN unequal to itself."""
+    """A digest by which to compare arguments, since to Python 1 equals true, and NaN differs from itself."""
     arguments = read_arguments(args)
     return digest_of(args if arguments is UNPARSED else arguments)

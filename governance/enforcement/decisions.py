@@ -114,7 +114,7 @@ def _blank_erased(project_id: int, rows: Sequence[dict[str, Any]]) -> None:
 
 
 def _screen_again(project_id: int, rows: Sequence[dict[str, Any]]) -> None:
-    """A shadow rule's violation may be reported after its episode was screened."""
+    """Mark for screening again the episodes whose shadow violations arrive after they were screened."""
     violations = [row for row in rows if (row["mode"], row["verdict"]) == (Mode.SHADOW, Verdict.VIOLATED)]
     identities = [identity_of(row["episode_key"]) for row in violations]
     Episode.objects.filter(project=project_id, identity__in=identities, screened=True).update(screened=False)

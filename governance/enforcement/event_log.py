@@ -1,7 +1,7 @@
 """Locking a live episode, and adding to its events.
 
-The rows are the truth. Each process keeps the conversations that it has lately read, and then reads only the events
-that other processes have added since, so that a request costs the same however long its episode is.
+The database has every event. Each process caches the conversations that it has lately read, and then reads only the
+events that other processes have added since, so that a request costs the same however long its episode is.
 """
 
 import json
@@ -131,7 +131,7 @@ def refuse_erased(episode: Episode) -> None:
 
 
 def _start(caller: Caller, external_id: str, identity: str) -> None:
-    """The row is made first: that waits for a finish under way, whose episode is then seen."""
+    """Start a live episode, unless its id is taken. Making the row first waits for any finish that is under way."""
     actor = authenticate(caller.secret)
     if actor is None:
         raise ForbiddenError("This token has been revoked.")

@@ -51,7 +51,7 @@ class HeldCall:
         return digest_of([self.episode or self.user_id, self.tool, self.arguments])
 
 
-def settle(decision: engine.Decision, call: HeldCall) -> engine.Decision:
+def apply_hold(decision: engine.Decision, call: HeldCall) -> engine.Decision:
     """Turn a decision that asks for a person into one that is held, allowed or denied."""
     try:
         return engine.with_hold(decision, hold_call(call=call, results=decision.results))
@@ -82,7 +82,7 @@ def hold_call(*, call: HeldCall, results: Sequence[engine.Result]) -> engine.Hol
             raise ConflictError("Its episode has been erased.")
         while True:
             hold, is_new = holds.get_or_create(details, project_id=call.project_id, fingerprint=call.fingerprint)
-            if is_new or _answers(hold, set(messages), now):
+            if is_new or _still_applies(hold, set(messages), now):
                 break
             hold.fingerprint, hold.expires_at = None, min(hold.expires_at, now)
             hold.save(update_fields=["fingerprint", "expires_at"])
@@ -114,7 +114,7 @@ def decide_hold(*, actor: Actor, hold: Hold, action: str, comment: str = "") -> 
 
 
 def refusal_to_decide(actor: Actor, hold: Hold) -> RefusedError | None:
-    """What deciding would answer a reviewer, or None if they may decide."""
+    """The error that keeps this reviewer from deciding the hold, or None."""
     if hold.answer:
         return ConflictError(f"{hold.reviewer_name} has already {hold.answer} this call.")
     if hold.state == Hold.State.EXPIRED:
@@ -139,8 +139,8 @@ def erase_holds(episode: Episode) -> None:
     holds_of(episode).update(fingerprint=None, args=None, message="", messages=[], comment="", expires_at=ended)
 
 
-def _answers(hold: Hold, rules: set[int], now: datetime) -> bool:
-    """Whether a hold on the same call still speaks for these rules. A denial does so whichever rules ask."""
+def _still_applies(hold: Hold, rules: set[int], now: datetime) -> bool:
+    """Whether an earlier hold on the same call has not expired, and is a denial or covers these rules."""
     if now >= hold.expires_at:
         return False
     return hold.answer == Hold.State.DENIED or rules <= set(hold.rule_ids)

@@ -9,7 +9,7 @@ from governance.constraints.replay import facts_from
 from governance.enforcement.checks import Caller, as_json, log_check, name_in, note_activity, ruleset_of, tool_in
 from governance.enforcement.conversation import Attempt, Conversation
 from governance.enforcement.event_log import EventLog, locked_log
-from governance.enforcement.holds import HeldCall, settle
+from governance.enforcement.holds import HeldCall, apply_hold
 from memory.errors import ConflictError, RefusedError
 from mpr_client._engine import Facts, Ruleset, read_arguments
 from mpr_client._recording.tool_results import as_text
@@ -31,7 +31,7 @@ def check_live_call(*, caller: Caller, external_id: str, call: Any) -> dict[str,
         before = _answer_to_repeat(earlier, tool, args) if earlier else None
         if before and not _waiting_hold(before):
             return before
-        _note_circumstances(log, call.get("user_message"), call.get("context"))
+        _append_message_and_context(log, call.get("user_message"), call.get("context"))
         recording.history.index(_seen_keys(ruleset))
         now = timezone.now()
         facts = Facts(read_arguments(args), recording.history, conversation.context, recording.user_message, now)
@@ -43,9 +43,9 @@ def check_live_call(*, caller: Caller, external_id: str, call: Any) -> dict[str,
                 tool=tool,
                 args=args,
                 episode=log.external_id,
-                messages=conversation.messages(whole=False),
+                messages=conversation.messages(abridge=True),
             )
-            decision = settle(decision, held)
+            decision = apply_hold(decision, held)
         answer = as_json(decision)
         if before and _waiting_hold(before) == _waiting_hold(answer):
             return before
@@ -85,9 +85,9 @@ def _read_call(call: Any) -> tuple[str, Any, str]:
     return tool_in(call), call["args"], name_in(call, "call_id")
 
 
-def _note_circumstances(log: EventLog, user_message: str | None, context: dict[str, Any] | None) -> None:
-    """Each holds until another is given."""
-    if user_message and user_message != log.conversation.last_said:
+def _append_message_and_context(log: EventLog, user_message: str | None, context: dict[str, Any] | None) -> None:
+    """Append those that have changed. Each applies until another is given."""
+    if user_message and user_message != log.conversation.last_user_message:
         log.append({"user_message": user_message})
     if context is not None and repr(context) != repr(log.conversation.context):  # To Python, 1 equals true.
         log.append({"context": context})
@@ -107,7 +107,7 @@ def _waiting_hold(answer: dict[str, Any]) -> int | None:
 
 
 def _attempt_to_complete(conversation: Conversation, tool: str, args: object, call_id: str) -> Attempt | None:
-    """A call that ran although it was blocked is another attempt, which later checks must know of."""
+    """The attempt that a result belongs to. None for a blocked call that ran anyway, which is a new attempt."""
     named = conversation.by_call_id.get(call_id)
     if named is None:
         return conversation.find_pending(tool, args, call_id)

@@ -15,7 +15,7 @@ from memory.models import JobState, Mode, Project, Regrouping, Tool
 from memory.text import storable
 from memory.tools.effects import effect_of
 from memory.tools.names import name_words
-from mpr_client._engine import MISSING_HISTORY, Reading, Scope, covers, items_of, names_of
+from mpr_client._engine import MISSING_HISTORY, ParsedResult, Scope, covers, items_of, names_of
 
 MAX_FIELDS = 500
 MAX_DEPTH = 6
@@ -128,12 +128,12 @@ def _learn_from_calls(tool: Tool, calls: list[Call]) -> None:
     for call in accepted:
         _add_fields(tool.argument_fields, call.args)
     for call in accepted[: max(SAMPLE_PER_BATCH, WELL_KNOWN_AFTER - tool.call_count)]:
-        reading = Reading(call.result_text)
+        reading = ParsedResult(call.result_text)
         for value in (reading.value, *reading.beside, reading.envelope):
             _add_fields(tool.result_fields, value)
     failed = [call for call in calls if call.status == "failed"]
     for call in failed[:SAMPLE_PER_BATCH]:
-        if (reading := Reading(call.result_text)).failed:  # A constraint may read the flag that says so.
+        if (reading := ParsedResult(call.result_text)).failed:  # A constraint may read the flag that says so.
             _add_fields(tool.result_fields, reading.envelope)
     tool.call_count += len(calls)
     tool.error_count += len(failed)

@@ -7,7 +7,7 @@ from typing import Any
 
 from memory.episodes.records import Call
 from memory.episodes.transcripts import user_message_before
-from mpr_client._engine import Reading
+from mpr_client._engine import ParsedResult
 from reflection.mining.episodes import RatedEpisode
 
 Object = dict[str, Any]
@@ -91,4 +91,4 @@ def objects_in(value: object) -> Iterator[Object]:
 
 
 def parsed(text: str | None) -> Any:
-    return Reading(text).value if text and text.lstrip().startswith(("{", "[")) else text
+    return ParsedResult(text).value if text and text.lstrip().startswith(("{", "[")) else text

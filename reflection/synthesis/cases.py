@@ -8,7 +8,7 @@ from typing import Any
 from governance.constraints.replay import example_from, facts_from
 from memory.episodes.records import Call
 from memory.models import Outcome
-from mpr_client._engine import Facts, Reading, covers
+from mpr_client._engine import Facts, ParsedResult, covers
 from mpr_client._engine.values import UnknownError
 from reflection.mining.episodes import RatedEpisode
 from reflection.mining.sample import load_tool_sample
@@ -167,7 +167,7 @@ class Evidence:
 
 def _read(text: str) -> Any:
     """The result's value, unless a check would make more of the text than of the value."""
-    reading = Reading(text)
+    reading = ParsedResult(text)
     return text if reading.failed or reading.beside or reading.value is None else reading.value
 
 

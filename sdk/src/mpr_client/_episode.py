@@ -75,12 +75,12 @@ class Episode:
 
         A call that needs a person is settled after the others.
         """
-        checked = self._checker.check_turn(calls, _words_in(text))
+        checked = self._checker.check_turn(calls, _text_of(text))
         return [self._checker.ask(call, decision)[1] if decision.asks else decision for call, decision in checked]
 
     async def acheck_turn(self, calls: Sequence[ToolCall], *, text: str | None = None) -> list[Decision]:
         checker = self._checker
-        checked = checker.check_turn(calls, _words_in(text))
+        checked = checker.check_turn(calls, _text_of(text))
         return [(await checker.aask(call, decision))[1] if decision.asks else decision for call, decision in checked]
 
     def record(
@@ -220,7 +220,7 @@ def is_episode_active() -> bool:
 
 
 def current_checker() -> Checker:
-    """Without an episode there is no history, and a check without one would let an only-once call through."""
+    """The active episode's checker. Raises without one, since a check with no history would allow a repeat."""
     if episodes := _current.get():
         return episodes[-1][1]
     raise RuntimeError(
@@ -235,7 +235,7 @@ def _unless_denied(action: Action, denial: Decision | None) -> Action:
     return action
 
 
-def _words_in(content: object) -> str | None:
+def _text_of(content: object) -> str | None:
     """A reply's text, also where it is given as a provider's content blocks, among which its calls may stand."""
     if content is None or isinstance(content, str):
         return content

@@ -162,8 +162,8 @@ def compare_with_cel(require, many_args):
     assert describe(program).endswith(".")
     assert fields_read(program).context is False
     departures = set()
-    doubles, doubt, wrong_type = arithmetic._doubles, Evaluation.doubt, conversions.wrong_type
-    as_written = arithmetic._as_written
+    doubles, note_ambiguity, wrong_type = arithmetic._doubles, Evaluation.note_ambiguity, conversions.wrong_type
+    in_decimal = arithmetic._in_decimal
 
     def note_mixing(one, other, verb):
         if {type(one), type(other)} == {int, float}:
@@ -171,14 +171,14 @@ def compare_with_cel(require, many_args):
         return doubles(one, other, verb)
 
     def note_decimals(operation, left, right):
-        result = as_written(operation, left, right)
+        result = in_decimal(operation, left, right)
         if result == result and result != operation(left, right):
             departures.add("decimal")
         return result
 
-    def note_doubt(run, reason):
-        departures.add("doubted")
-        doubt(run, reason)
+    def record_ambiguity(run, reason):
+        departures.add("ambiguous")
+        note_ambiguity(run, reason)
 
     def note_conversion(value, due):
         if type(value) is bool:
@@ -190,8 +190,8 @@ def compare_with_cel(require, many_args):
         facts = Facts(args, History())
         with (
             patch.object(arithmetic, "_doubles", note_mixing),
-            patch.object(arithmetic, "_as_written", note_decimals),
-            patch.object(Evaluation, "doubt", note_doubt),
+            patch.object(arithmetic, "_in_decimal", note_decimals),
+            patch.object(Evaluation, "note_ambiguity", record_ambiguity),
             patch.object(conversions, "wrong_type", note_conversion),
         ):
             condition = Condition(program)
@@ -203,7 +203,7 @@ def compare_with_cel(require, many_args):
         excused = (
             (expected == "unknown" and "mixed" in departures)
             or ("unknown" not in (verdict, expected) and "decimal" in departures)
-            or (verdict == "unknown" and expected == "satisfied" and "doubted" in departures)
+            or (verdict == "unknown" and expected == "satisfied" and "ambiguous" in departures)
             or (verdict == "unknown" and "NaN has no agreed spelling" in explanation)
             or (verdict == "unknown" and "boolean as a number" in departures)
         )

@@ -82,7 +82,7 @@ def test_result_nested_past_the_limit_cannot_be_read(depth, expected):
 
 def test_results_that_cannot_hold_the_value_are_never_parsed():
     calls = [("get", {}, json.dumps({"id": f"order-{n}.", "status": "new"})) for n in range(100)]
-    with patch.object(history, "Reading", wraps=history.Reading) as parse:
+    with patch.object(history, "ParsedResult", wraps=history.ParsedResult) as parse:
         assert verdict("size(calls('get')) == 100", calls=calls) == "satisfied"
         assert parse.call_count == 0
         assert verdict(ORDER, {"id": "order-7."}, calls) == "satisfied"

@@ -23,7 +23,7 @@ from langchain_core.messages import ToolMessage, message_to_dict
 from mcp.types import CallToolResult, EmbeddedResource, ImageContent, TextContent, TextResourceContents
 
 from memory.episodes.transcripts import index_calls
-from mpr_client._engine import MISSING_HISTORY, Reading, has_failed, result_text, to_json_value
+from mpr_client._engine import MISSING_HISTORY, ParsedResult, has_failed, result_text, to_json_value
 from mpr_client._engine.python_text import parse_python
 from mpr_client._recording.tool_results import as_text
 from tests.sdk.engine.helpers import explanation, history_of, verdict
@@ -174,7 +174,7 @@ def test_seen_finds_an_object_in_any_part_of_a_result(result):
         DEFAULT_APPROVAL_REJECTION_MESSAGE,
     ],
 )
-def test_formats_own_sign_of_failure_fails_the_call(result):
+def test_formats_own_failure_flag_fails_the_call(result):
     for form in forms(result)[1:]:
         assert verdict("size(calls('charge')) > 0", calls=[("charge", {}, form)]) == "violated"
     assert has_failed(as_text(result))
@@ -197,7 +197,7 @@ def test_formats_own_sign_of_failure_fails_the_call(result):
 )
 def test_tools_own_data_is_left_as_it_is(result):
     for form in forms(result):
-        assert (Reading(form).value, has_failed(form)) == (result, False)
+        assert (ParsedResult(form).value, has_failed(form)) == (result, False)
 
 
 @pytest.mark.parametrize(
@@ -271,4 +271,4 @@ def test_pythons_text_for_a_value_reads_as_the_value(value):
     "text", ["[" * 100_000, "{'a': " * 70 + "1" + "}" * 70, "['\\q']", "[Decimal([])]", "[<" * 50_000]
 )
 def test_broken_text_stays_text(text):
-    assert Reading(text).value == result_text(text) == text
+    assert ParsedResult(text).value == result_text(text) == text

@@ -90,7 +90,7 @@ def test_words_lose_their_quotes_and_keep_their_expansions(line, commands):
         ["git", "push", "-f"],
     ],
 )
-def test_line_that_the_parser_cannot_vouch_for_is_unknown(line):
+def test_line_that_the_parser_may_misread_is_unknown(line):
     assert verdict(NO_FORCE, {"line": line}) == "unknown"
 
 

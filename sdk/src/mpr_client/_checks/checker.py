@@ -59,7 +59,7 @@ class ConversationState:
 
 
 class Checker:
-    """Each method that does not wait is one step under `lock`. A caller holds it to make one step of several."""
+    """Each method that does not wait for a person is atomic, under `lock`. Hold the lock to make several atomic."""
 
     def __init__(self, backend: Backend, recording: Recording, now: datetime | None, *, is_new: bool) -> None:
         self.backend = backend
@@ -69,8 +69,8 @@ class Checker:
         """Whether the caller says that the conversation begins with this episode."""
         self.lock = threading.RLock()
         self.finished = False
-        self.own_names: dict[str, str] = {}
-        """For each tool whose own name cannot be told from the one that the model is shown, that name."""
+        self.aliases: dict[str, str] = {}
+        """Tools' own names, by the name that the model is shown, where one cannot be derived from the other."""
         self.conversation = ConversationState()
         self._answers: dict[RecordedCall, Answer] = {}
         self._external_id = recording.fields["external_id"]
@@ -84,15 +84,14 @@ class Checker:
                 self.note_missing_history("The start of the conversation was replaced by a summary.")
             self.recording.add_message(role, text)
 
-    def lacks(self, name: str) -> bool:
-        """Whether the episode has no definition of this tool."""
+    def lacks_tool(self, name: str) -> bool:
         return all(tool.get("function", tool).get("name") != name for tool in self.recording.fields["tools"])
 
     def declare(self, tools: Iterable[Mapping[str, Any]]) -> None:
         """Add tools, each `{name, description, parameters, annotations?}`, to the episode's definitions."""
         with self.lock:
             self.require_open()
-            self.recording.fields["tools"] += [to_json_value(tool) for tool in tools if self.lacks(tool["name"])]
+            self.recording.fields["tools"] += [to_json_value(tool) for tool in tools if self.lacks_tool(tool["name"])]
 
     def retrieve_policy(self, query: str, *, tool: str | None = None, limit: int = 5) -> str:
         rules = self.backend.search(query, tool, limit)
@@ -112,7 +111,7 @@ class Checker:
         return await self.aask(call, decision, wait_seconds) if decision.asks else (call, decision)
 
     def try_check(self, tool: str, args: object, call_id: str | None, answer: Answer | None = None) -> Checked:
-        """`check`, short of asking a person. Where the decision asks, nothing is recorded. An answer makes it final."""
+        """As `check`, but a call that needs a person is neither held nor recorded, unless `answer` gives theirs."""
         with self.lock:
             call, decision = self._decide(tool, args, call_id, answer)
             if not (decision.allowed or decision.asks):
@@ -134,7 +133,7 @@ class Checker:
         return HoldRequest(call.tool, call.arguments_text(), self._external_id, decision, messages)
 
     def check_turn(self, calls: Sequence[ToolCall], text: str | None) -> list[Checked]:
-        """As in `try_check`, a call whose decision asks is left out of the turn."""
+        """Record an assistant message and `try_check` its calls in order."""
         with self.lock:
             self.say("assistant", text)
             checked = [self._decide(call.tool, call.args, call.id) for call in calls]
@@ -162,7 +161,7 @@ class Checker:
             return recorded
 
     def complete(self, call: RecordedCall, result: object, status: str = "ok", *, artifact: object = None) -> None:
-        """A tool that outlives its episode stays pending in the upload."""
+        """Record a pending call's result. A call that outlives its episode stays pending in the upload."""
         text = as_text(result, artifact)
         with self.lock:
             if not self.finished and self.recording.pending.get(call.id) is call:
@@ -171,7 +170,7 @@ class Checker:
                 self.recording.history.index(self.backend.seen_keys)
 
     def note_missing_history(self, cause: str) -> None:
-        """From here on, whatever the lost calls could have decided is unknown."""
+        """Record that earlier calls are lost. From here on, a condition that depends on them is unknown."""
         with self.lock:
             if not self.recording.history.has_gap:
                 log.warning(
@@ -216,5 +215,5 @@ class Checker:
         if not isinstance(tool, str) or not (call_id is None or isinstance(call_id, str)):
             raise TypeError(f"A tool's name and a call's id must be text, not {tool!r} and {call_id!r}.")
         call = self.recording.add_call(tool, read_arguments(args), args, call_id)
-        call.alias = self.own_names.get(tool)
+        call.alias = self.aliases.get(tool)
         return call

@@ -57,7 +57,7 @@ class Answer:
 
 
 class Holds:
-    """Neither method raises. Where the hold's state is "allowed", its allowance has been spent on this call."""
+    """Opens a hold and polls it, without raising. The state "allowed" means that this call has used the approval."""
 
     def __init__(self, transport: Transport | None) -> None:
         self._transport = transport

@@ -5,7 +5,7 @@ from .facts import Facts
 from .history import STATUSES, Entry, History, Lookup, is_held
 from .holds import abridged, asking_rules, transcript_of, with_hold, without_hold
 from .json_values import read_arguments, to_json_text, to_json_value
-from .results import Reading, block_text, has_failed, result_text
+from .results import ParsedResult, block_text, has_failed, result_text
 from .ruleset import BundleError, Decision, Hold, Result, Ruleset, joined, scope_of
 from .summaries import is_summary
 from .tools import MISSING_HISTORY, Scope, covers, items_of, names_of
@@ -24,8 +24,8 @@ __all__ = [
     "History",
     "Hold",
     "Lookup",
+    "ParsedResult",
     "ProgramError",
-    "Reading",
     "Result",
     "Ruleset",
     "Scope",

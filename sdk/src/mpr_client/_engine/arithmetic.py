@@ -7,7 +7,7 @@ from typing import Any
 
 from .facts import Evaluation
 from .times import checked_duration, checked_timestamp
-from .values import TYPE_NAMES, Duration, Timestamp, UnknownError, admit, as_double, checked_int, wrong_type
+from .values import TYPE_NAMES, Duration, Timestamp, UnknownError, as_double, as_value, checked_int, wrong_type
 
 _NUMBERS = (int, float)
 _STEPS_PER_TERM = 4
@@ -28,7 +28,7 @@ def add(run: Evaluation, left: Any, right: Any) -> Any:
         return checked_timestamp(left + right)
     if kinds == (Duration, Duration):
         return checked_duration(left + right)
-    return _as_written(operator.add, *_doubles(left, right, "added to"))
+    return _in_decimal(operator.add, *_doubles(left, right, "added to"))
 
 
 def subtract(run: Evaluation, left: Any, right: Any) -> Any:
@@ -41,13 +41,13 @@ def subtract(run: Evaluation, left: Any, right: Any) -> Any:
     if kind is Timestamp and type(right) is Duration:
         return checked_timestamp(left - right)
     right, left = _doubles(right, left, "taken from")
-    return _as_written(operator.sub, left, right)
+    return _in_decimal(operator.sub, left, right)
 
 
 def multiply(run: Evaluation, left: Any, right: Any) -> Any:
     if type(left) is int and type(right) is int:
         return checked_int(checked_int(left) * checked_int(right))
-    return _as_written(operator.mul, *_doubles(left, right, "multiplied by"))
+    return _in_decimal(operator.mul, *_doubles(left, right, "multiplied by"))
 
 
 def divide(run: Evaluation, left: Any, right: Any) -> Any:
@@ -56,7 +56,7 @@ def divide(run: Evaluation, left: Any, right: Any) -> Any:
     left, right = _doubles(left, right, "divided by")
     if right == 0:
         return left * math.copysign(math.inf, right)
-    return _as_written(operator.truediv, left, right)
+    return _in_decimal(operator.truediv, left, right)
 
 
 def remainder(run: Evaluation, left: Any, right: Any) -> Any:
@@ -82,7 +82,7 @@ def total(run: Evaluation, items: Any) -> Any:
     if type(items) is not list:
         raise wrong_type(items, "a list")
     run.charge(_STEPS_PER_TERM * len(items))
-    terms = [admit(item) for item in items]
+    terms = [as_value(item) for item in items]
     for term in terms:
         if type(term) not in _NUMBERS:
             raise wrong_type(term, "a number")
@@ -91,11 +91,11 @@ def total(run: Evaluation, items: Any) -> Any:
     # From left to right, as `+` would. The built-in sum rounds differently from one Python to the next.
     result = 0.0
     for term in terms:
-        result = _as_written(operator.add, result, as_double(term))
+        result = _in_decimal(operator.add, result, as_double(term))
     return result
 
 
-def _as_written(operation: Callable[[Any, Any], Any], left: float, right: float) -> float:
+def _in_decimal(operation: Callable[[Any, Any], Any], left: float, right: float) -> float:
     """Work on the decimals that the numbers were written as, so that 34.38 + 34.20 + 31.42 is 100 and no more."""
     binary: float = operation(left, right)
     if not binary or not math.isfinite(binary) or (left.is_integer() and right.is_integer()):

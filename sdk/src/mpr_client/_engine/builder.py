@@ -27,7 +27,7 @@ class Build:
         self.closures: dict[Node, Closure] = {}
         self.slots: dict[Node, int] = {}
         self.constants: dict[Node, Any] = {}
-        self._folding = Evaluation(Facts({}, History()), 0, wary=True)
+        self._folding = Evaluation(Facts({}, History()), 0, strict=True)
         self._quantified = {node.operands[0] for node in tree.walk() if node.op in ("all", "exists")}
         self._usage = ResultUsage(tree)
         self._written = frozenset(node.text for node in tree.walk() if node.text)

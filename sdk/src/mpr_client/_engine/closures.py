@@ -9,7 +9,7 @@ from .history import GAP, Entry
 from .times import from_datetime
 from .tools import name_among, names_of
 from .usage import Usage
-from .values import KNOWN_TYPES, UNPARSED, UnknownError, Unreadable, admit, require_readable, wrong_type
+from .values import KNOWN_TYPES, UNPARSED, UnknownError, Unreadable, as_value, require_readable, wrong_type
 
 Closure = Callable[[Evaluation], Any]
 
@@ -23,13 +23,13 @@ def read_args(run: Evaluation) -> Any:
 
 def read_context(run: Evaluation) -> Any:
     context = run.facts.context
-    return {} if context is None else admit(context)
+    return {} if context is None else as_value(context)
 
 
 def read_user_message(run: Evaluation) -> Any:
     if run.facts.user_message is None:
         raise UnknownError("no message from the user was supplied")
-    return admit(run.facts.user_message)
+    return as_value(run.facts.user_message)
 
 
 def read_now(run: Evaluation) -> Any:
@@ -48,7 +48,7 @@ def tool(written: Set[str]) -> Closure:
 
 
 def history(written: Set[str], *, quantified: bool) -> Closure:
-    """Under `all` and `exists`, a known call may decide although others are missing."""
+    """Reads `history`. Lost calls make it unknown, except under `all` and `exists`, which a known call may decide."""
 
     def read(run: Evaluation) -> list[Any]:
         earlier = run.facts.history
@@ -63,7 +63,7 @@ def history(written: Set[str], *, quantified: bool) -> Closure:
 def variable(slot: int) -> Closure:
     def read(run: Evaluation) -> Any:
         value = run.variables[slot]
-        return value if type(value) in KNOWN_TYPES else admit(value)
+        return value if type(value) in KNOWN_TYPES else as_value(value)
 
     return read
 
@@ -73,12 +73,12 @@ def field(target: Closure, name: str) -> Closure:
 
 
 def result(target: Closure, usage: Usage) -> Closure:
-    """A call's `result`, in the form that this use of it means."""
+    """Reads a call's `result`: its data, its envelope or its text, according to how the condition uses it."""
 
     def read(run: Evaluation) -> Any:
         owner = target(run)
         if type(owner) is dict and type(entry := owner.get("result")) is Entry:
-            return admit(entry.reading().value_for(usage))
+            return as_value(entry.parsed().value_for(usage))
         return _field_of(owner, "result")
 
     return read
@@ -90,7 +90,7 @@ def _field_of(owner: Any, name: str) -> Any:
     if name not in owner:
         raise UnknownError("a field is missing")
     value = owner[name]
-    return value if type(value) in KNOWN_TYPES else admit(value)
+    return value if type(value) in KNOWN_TYPES else as_value(value)
 
 
 def has(target: Closure, name: str) -> Closure:

@@ -12,8 +12,8 @@ from .values import (
     Duration,
     Timestamp,
     UnknownError,
-    admit,
     as_double,
+    as_value,
     require_readable,
     wrong_type,
 )
@@ -29,7 +29,7 @@ _STEPS_PER_ITEM = 3
 def equal(run: Evaluation, left: Any, right: Any, depth: int = 0) -> bool:
     kind = type(left)
     if kind is not type(right) or kind not in KNOWN_TYPES:
-        left, right = admit(left), admit(right)
+        left, right = as_value(left), as_value(right)
         kind = type(left)
         if kind is not type(right):
             return _equal_across_types(run, left, right)
@@ -40,7 +40,7 @@ def equal(run: Evaluation, left: Any, right: Any, depth: int = 0) -> bool:
             run.charge_text(left)
     elif kind is float:
         if left != left or right != right:
-            run.doubt(_NAN)
+            run.note_ambiguity(_NAN)
     elif kind is list or kind is dict:
         return _equal_containers(run, left, right, depth)
     same: bool = left == right
@@ -59,7 +59,7 @@ def _equal_across_types(run: Evaluation, left: Any, right: Any) -> bool:
         if (type(other) in _NUMBERS and other == flag) or (
             type(other) is str and other[:6].lower() in _BOOLEAN_WORDS[flag]
         ):
-            run.doubt(f"{TYPE_NAMES[type(other)]} is compared with true or false")
+            run.note_ambiguity(f"{TYPE_NAMES[type(other)]} is compared with true or false")
     if type(left) not in _NUMBERS:
         left, right = right, left
     if type(left) not in _NUMBERS:
@@ -67,13 +67,13 @@ def _equal_across_types(run: Evaluation, left: Any, right: Any) -> bool:
     if type(right) in _NUMBERS:
         return equal(run, as_double(left), as_double(right))
     if left != left:
-        run.doubt(_NAN)
-    if type(right) is str and _spells(run, right, left):
-        run.doubt("text stands where a number is due")
+        run.note_ambiguity(_NAN)
+    if type(right) is str and _parses_to(run, right, left):
+        run.note_ambiguity("text stands where a number is due")
     return False
 
 
-def _spells(run: Evaluation, text: str, number: float) -> bool:
+def _parses_to(run: Evaluation, text: str, number: float) -> bool:
     run.charge(_STEPS_PER_ITEM + len(text) // CHARACTERS_PER_STEP)
     try:
         return float(text) == number
@@ -106,7 +106,7 @@ def ordering(test: Callable[[Any, Any], bool]) -> Callable[[Evaluation, Any, Any
                 return test(left, right)
         if kind in _NUMBERS and type(right) in _NUMBERS:
             if left != left or right != right:
-                run.doubt(_NAN)
+                run.note_ambiguity(_NAN)
             return test(as_double(left), as_double(right))
         raise UnknownError(f"{TYPE_NAMES[kind]} cannot be compared with {TYPE_NAMES[type(right)]}")
 
@@ -143,5 +143,5 @@ def map_key(run: Evaluation, value: Any) -> object:
     elif kind not in _NUMBERS:
         raise wrong_type(value, "a key")
     elif value != value:
-        run.doubt(_NAN)
+        run.note_ambiguity(_NAN)
     return value

@@ -12,7 +12,7 @@ from .values import UnknownError
 class Condition:
     """A runnable program. It holds no state between checks, so threads may share it."""
 
-    __slots__ = ("_evaluate", "_recording", "_tree", "_variables", "_wary")
+    __slots__ = ("_evaluate", "_recording", "_strict", "_tree", "_variables")
 
     def __init__(self, program: object) -> None:
         self._tree = read_program(program)
@@ -20,15 +20,15 @@ class Condition:
         self._evaluate = build.closures[self._tree]
         self._variables = len(build.slots)
         self._recording: RecordingBuild | None = None
-        # Only facts can hold an accident: a NaN in a condition that reads none was put there by its author.
-        self._wary = any(node.op in FACTS or node.op in LOOKUPS for node in self._tree.walk())
+        # Only data can be ambiguous by accident: a NaN in a condition that reads none was put there by its author.
+        self._strict = any(node.op in FACTS or node.op in LOOKUPS for node in self._tree.walk())
 
     def verdict(self, facts: Facts) -> Literal["satisfied", "violated", "unknown"]:
-        run = Evaluation(facts, self._variables, self._wary)
+        run = Evaluation(facts, self._variables, self._strict)
         try:
             value = self._evaluate(run)
         except UnknownError:
-            return "violated" if run.doubted and self._is_false_in_plain_cel(facts) else "unknown"
+            return "violated" if run.met_ambiguity and self._is_false_in_plain_cel(facts) else "unknown"
         except BudgetError:
             return "unknown"
         if value is True:
@@ -39,11 +39,11 @@ class Condition:
         """The values that decided the verdict, as in `cabin is "economy"`. Empty where no fact had a part in it."""
         if self._recording is None:
             self._recording = RecordingBuild(self._tree)
-        return explain(self._tree, self._recording, Evaluation(facts, self._variables, self._wary))
+        return explain(self._tree, self._recording, Evaluation(facts, self._variables, self._strict))
 
     def _is_false_in_plain_cel(self, facts: Facts) -> bool:
-        """A doubt may keep a call from passing, but must not soften a violation, which `on_unknown` could allow."""
+        """An ambiguity may stop a call, but must not turn a violation into an unknown, which a rule could allow."""
         try:
-            return self._evaluate(Evaluation(facts, self._variables, wary=False)) is False
+            return self._evaluate(Evaluation(facts, self._variables, strict=False)) is False
         except (UnknownError, BudgetError):
             return False

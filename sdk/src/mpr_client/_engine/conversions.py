@@ -39,10 +39,10 @@ def to_double(run: Evaluation, value: Any) -> float:
     raise wrong_type(value, "a number")
 
 
-def _number_text(run: Evaluation, text: str, pattern: re.Pattern[str], due: str) -> str:
+def _number_text(run: Evaluation, text: str, pattern: re.Pattern[str], expected: str) -> str:
     run.charge(_STEPS_TO_CONVERT + min(len(text), _LONGEST_NUMBER))
     if len(text) > _LONGEST_NUMBER or not pattern.fullmatch(text):
-        raise UnknownError(f"the text is not {due}")
+        raise UnknownError(f"the text is not {expected}")
     return text
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from .times import SECOND, UNITS, duration_text, timestamp_text
-from .values import Duration, Timestamp, UnknownError, admit
+from .values import Duration, Timestamp, UnknownError, as_value
 
 _LONGEST_TEXT = 60
 _MOST_ITEMS = 4
@@ -17,7 +17,7 @@ _PLAIN_IDENTIFIER = re.compile(r"#?[\w.@-]{1,60}")
 def show(value: Any, depth: int = 0) -> str:
     """The value much as JSON writes it, cut short. Text is quoted and escaped, so it cannot pose as our words."""
     try:
-        value = admit(value)
+        value = as_value(value)
     except UnknownError:
         return "unreadable"
     if type(value) is str:
@@ -29,9 +29,9 @@ def show(value: Any, depth: int = 0) -> str:
     if type(value) is int:
         return str(value) if value.bit_length() <= _MOST_BITS else "an enormous number"
     if type(value) is list:
-        return "[" + _joined([show(item, depth + 1) for item in islice(value, _room(depth))], len(value)) + "]"
+        return "[" + _joined([show(item, depth + 1) for item in islice(value, _items_shown(depth))], len(value)) + "]"
     if type(value) is dict:
-        pairs = [f"{show(key)}: {show(item, depth + 1)}" for key, item in islice(value.items(), _room(depth))]
+        pairs = [f"{show(key)}: {show(item, depth + 1)}" for key, item in islice(value.items(), _items_shown(depth))]
         return "{" + _joined(pairs, len(value)) + "}"
     return json.dumps(value)
 
@@ -61,7 +61,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _room(depth: int) -> int:
+def _items_shown(depth: int) -> int:
     return _MOST_ITEMS if depth == 0 else 0
 
 

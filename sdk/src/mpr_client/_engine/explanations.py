@@ -9,7 +9,7 @@ from .builder import RecordingBuild
 from .closures import bound_value
 from .display import counted, show, show_identifier
 from .facts import BUDGET, BudgetError, Evaluation
-from .labels import Name, Scope, Variable, name_of
+from .labels import Name, Variable, Variables, name_of
 from .tree import BINDERS, FACTS, LOOPS, Node
 from .values import Unreadable
 
@@ -29,7 +29,7 @@ def explain(tree: Node, build: RecordingBuild, run: Evaluation) -> str:
         return f"the data is too large to check within {BUDGET:,} steps"
     run.budget = BUDGET
     try:
-        explainer.account_for(tree, {})
+        explainer.explain_node(tree, {})
     except BudgetError:
         explainer.note("the data is too large to list every value")
     if type(outcome) not in (bool, Unreadable):
@@ -72,46 +72,46 @@ class _Explainer:
         args = self.run.facts.args
         return "[" in name.path or (type(args) is dict and name.path.partition(".")[0] in args)
 
-    def account_for(self, node: Node, scope: Scope) -> None:
+    def explain_node(self, node: Node, scope: Variables) -> None:
         """Note the facts that gave `node` the value that it was last found to have."""
         if node in self.followed or len(self.findings) >= _MOST_FINDINGS:
             return
         self.followed.add(node)
         op, operands, value = node.op, node.operands, self.values[node]
         if op == "var" and (variable := scope[node.name]) and variable.source:
-            self.account_for(variable.source, variable.scope or {})
+            self.explain_node(variable.source, variable.scope or {})
         elif op == "and" or op == "or":
-            self._account_for_logic(node, value, scope)
+            self._explain_logic(node, value, scope)
         elif op == "if":
-            self._account_for_test(operands[0], scope)
+            self._explain_test(operands[0], scope)
             if type(test := self.values[operands[0]]) is bool:
-                self.account_for(operands[1 if test else 2], scope)
+                self.explain_node(operands[1 if test else 2], scope)
         elif op == "bind":
             variable = Variable(name_of(operands[0], scope, self.values), operands[0], scope)
-            self.account_for(operands[1], {**scope, node.name: variable})
+            self.explain_node(operands[1], {**scope, node.name: variable})
         elif op in LOOPS:
-            self._account_for_loop(node, value, scope)
+            self._explain_loop(node, value, scope)
         elif type(value) is Unreadable:
-            self._account_for_unknown(node, value, scope)
+            self._explain_unknown(node, value, scope)
         elif op not in _NOTED or not self._note_value(node, value, scope):
             for operand in operands:
-                self.account_for(operand, scope)
+                self.explain_node(operand, scope)
 
-    def _account_for_test(self, node: Node, scope: Scope) -> None:
-        self.account_for(node, scope)
+    def _explain_test(self, node: Node, scope: Variables) -> None:
+        self.explain_node(node, scope)
         if type(self.values[node]) not in (bool, Unreadable):
             self.note("true or false is due")
 
-    def _account_for_logic(self, node: Node, value: Any, scope: Scope) -> None:
+    def _explain_logic(self, node: Node, value: Any, scope: Variables) -> None:
         skipped = False
         for operand in node.operands:
             # What evaluation skipped is wanted too: an agent should hear of all its faults at once.
             own = self.evaluate(operand) if skipped else self.values[operand]
             if own is value or (type(value) is Unreadable and type(own) is not bool):
-                self._account_for_test(operand, scope)
+                self._explain_test(operand, scope)
             skipped = skipped or own is (node.op == "or")
 
-    def _note_value(self, node: Node, value: Any, scope: Scope) -> bool:
+    def _note_value(self, node: Node, value: Any, scope: Variables) -> bool:
         """Note a value that says more than its operands would."""
         op = node.op
         if op == "calls":
@@ -143,10 +143,10 @@ class _Explainer:
             return False
         return True
 
-    def _account_for_unknown(self, node: Node, unknown: Unreadable, scope: Scope) -> None:
+    def _explain_unknown(self, node: Node, unknown: Unreadable, scope: Variables) -> None:
         for operand in node.operands:
             if type(self.values[operand]) is Unreadable:
-                self.account_for(operand, scope)
+                self.explain_node(operand, scope)
                 return
         target = self.values[node.operands[0]] if node.op in ("field", "has", "index") else ""
         if node.op == "field" and type(target) is dict:
@@ -156,16 +156,16 @@ class _Explainer:
             self.note("is missing", name_of(node, scope, self.values) or Name(show(self.values[node.operands[1]])))
         else:
             for operand in node.operands:
-                self.account_for(operand, scope)
+                self.explain_node(operand, scope)
             # That a thing was not found, or is null, says it all.
             if target not in (None, []) or not self.findings:
                 self.note(unknown.reason)
 
-    def _account_for_loop(self, node: Node, value: Any, scope: Scope) -> None:
+    def _explain_loop(self, node: Node, value: Any, scope: Variables) -> None:
         source, body = node.operands
         items = self.values[source]
         if type(items) not in (list, dict) or not items:
-            self.account_for(source, scope)
+            self.explain_node(source, scope)
             if type(value) is Unreadable and type(items) is not Unreadable:
                 self.note(value.reason)
             return
@@ -174,27 +174,27 @@ class _Explainer:
         if type(value) is Unreadable or (node.op in ("all", "exists") and value is (node.op == "exists")):
             place = self._deciding_place(node, items, value)
             if source.op == "split":
-                self.account_for(source, scope)
+                self.explain_node(source, scope)
             elif name and name.root == "commands":
                 # Which of its words decided would tell an agent less than the command does.
                 self.note(f"it runs {show(' '.join(items[place]))}")
-                self._account_for_outer_facts(body, {**scope, node.name: None})
+                self._explain_outer_facts(body, {**scope, node.name: None})
                 if type(value) is not Unreadable:
                     return
             item = Variable(name and (name.item(place) if type(items) is list else name.field("key")))
-            account = self.account_for if node.op == "map" else self._account_for_test
-            account(body, {**scope, node.name: item})
+            explain_body = self.explain_node if node.op == "map" else self._explain_test
+            explain_body(body, {**scope, node.name: item})
             return
 
-        self._account_for_outer_facts(body, {**scope, node.name: None})
+        self._explain_outer_facts(body, {**scope, node.name: None})
         if node.op == "map":
             self.note(f"gives {show(value)}", name or Name("the list"))
             return
         matches = self._count_matches(node, items, value)
-        whole = name.written(in_full=True) if name else show(items)
+        label = name.written(in_full=True) if name else show(items)
         if not name or name.root not in _LISTS:
-            whole = f"items in {whole}"
-        self.note(f"{matches or 'none'} of the {whole} {'matches' if matches <= 1 else 'match'}")
+            label = f"items in {label}"
+        self.note(f"{matches or 'none'} of the {label} {'matches' if matches <= 1 else 'match'}")
 
     def _deciding_place(self, loop: Node, items: Any, value: Any) -> int:
         """Where the item stands that decided the loop. It leaves the body evaluated for that item."""
@@ -220,20 +220,20 @@ class _Explainer:
             matches += self.evaluate(loop.operands[1]) is True
         return matches
 
-    def _account_for_outer_facts(self, node: Node, scope: Scope) -> None:
+    def _explain_outer_facts(self, node: Node, scope: Variables) -> None:
         """Note the facts in a loop's body that are the same for every item."""
         if node.op in _PATHS and not _depends_on_item(node, scope):
             if type(self.evaluate(node)) is not Unreadable:
-                self.account_for(node, scope)
+                self.explain_node(node, scope)
         elif node.op in BINDERS:
-            self._account_for_outer_facts(node.operands[0], scope)
-            self._account_for_outer_facts(node.operands[1], {**scope, node.name: None})
+            self._explain_outer_facts(node.operands[0], scope)
+            self._explain_outer_facts(node.operands[1], {**scope, node.name: None})
         else:
             for operand in node.operands:
-                self._account_for_outer_facts(operand, scope)
+                self._explain_outer_facts(operand, scope)
 
 
-def _depends_on_item(node: Node, scope: Scope) -> bool:
+def _depends_on_item(node: Node, scope: Variables) -> bool:
     if node.op == "var":
         return scope.get(node.name) is None
     return any(_depends_on_item(operand, scope) for operand in node.operands)

@@ -44,17 +44,17 @@ class BudgetError(Exception):
 class Evaluation:
     """The variables and the remaining budget of one pass over a condition."""
 
-    __slots__ = ("budget", "doubted", "facts", "latest", "variables", "wary")
+    __slots__ = ("budget", "facts", "latest", "met_ambiguity", "strict", "variables")
 
     latest: dict[Node, Any]
     """The latest value of each node. It is set only for an explanation."""
 
-    def __init__(self, facts: Facts, variables: int, wary: bool) -> None:
+    def __init__(self, facts: Facts, variables: int, strict: bool) -> None:
         self.facts = facts
         self.variables: list[Any] = [None] * variables
         self.budget = BUDGET
-        self.wary = wary
-        self.doubted = False
+        self.strict = strict
+        self.met_ambiguity = False
 
     def charge(self, steps: int) -> None:
         self.budget -= steps
@@ -65,8 +65,8 @@ class Evaluation:
         if len(text) >= CHARACTERS_PER_STEP:
             self.charge(len(text) // CHARACTERS_PER_STEP)
 
-    def doubt(self, reason: str) -> None:
-        """Mark a comparison that CEL answers, but that must not be what lets a call through."""
-        if self.wary:
-            self.doubted = True
+    def note_ambiguity(self, reason: str) -> None:
+        """In a strict run, make unknown a comparison that CEL answers but a tool may read otherwise, as "5" == 5."""
+        if self.strict:
+            self.met_ambiguity = True
             raise UnknownError(reason)

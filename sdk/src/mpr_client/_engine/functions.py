@@ -8,7 +8,7 @@ from . import arithmetic, comparisons, conversions, strings, times
 from .facts import CHARACTERS_PER_STEP, Evaluation
 from .history import GAP
 from .tree import TIME_PARTS, ProgramError
-from .values import Duration, Timestamp, UnknownError, admit, require_readable, wrong_type
+from .values import Duration, Timestamp, UnknownError, as_value, require_readable, wrong_type
 
 Function = Callable[..., Any]
 
@@ -28,14 +28,14 @@ def index(run: Evaluation, container: Any, key: Any) -> Any:
         key = comparisons.map_key(run, key)
         if key not in container:
             raise UnknownError("there is no such key")
-        return admit(container[key])
+        return as_value(container[key])
     if type(container) is not list:
         raise wrong_type(container, "a list or an object")
     if type(key) is not int and not (type(key) is float and key.is_integer()):
         raise wrong_type(key, "a whole number")
     if not 0 <= key < len(container):
         raise UnknownError("there is no such item")
-    return admit(container[int(key)])
+    return as_value(container[int(key)])
 
 
 def invert(run: Evaluation, value: Any) -> bool:
@@ -93,7 +93,7 @@ def matcher(pattern: str) -> Function:
 
 
 def shell_parser() -> Function:
-    """`commands`. Only a rule that uses it pays for importing the parser."""
+    """The function behind `commands`. Only a rule that uses it pays for importing the parser."""
     try:
         from .shell import commands
     except ImportError as error:
@@ -149,9 +149,9 @@ def _search(run: Evaluation, key: Any, value: Any, tool: str | None = None) -> A
         run.charge(len(candidates) * (1 + len(key) // CHARACTERS_PER_STEP))
         for candidate in candidates:
             if key in candidate and comparisons.equal(run, candidate[key], value):
-                return entry.vouch_for(candidate)
+                return entry.require_parsed(candidate)
         if entry.is_opaque():
-            raise entry.unknown()
+            raise entry.unreadable_error()
     return None
 
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from .json_values import MAX_NESTING
-from .results import Reading, has_failed
+from .results import ParsedResult, has_failed
 from .tools import MISSING_HISTORY, name_among, names_of
 from .values import BOOLEAN_KEYS, UNPARSED, UNREADABLE, Deferred, UnknownError, Unreadable
 
@@ -38,7 +38,7 @@ def is_held(status: str, result: object) -> bool:
 class Entry(Deferred):
     """One call. Its result is parsed, and walked, only when something reads it."""
 
-    __slots__ = ("_objects", "_opaque", "_reading", "args", "names", "position", "result", "status", "tool")
+    __slots__ = ("_objects", "_opaque", "_parsed", "args", "names", "position", "result", "status", "tool")
 
     def __init__(self, names: tuple[str, ...], args: Any, position: int) -> None:
         self.tool = names[0]
@@ -48,20 +48,20 @@ class Entry(Deferred):
         self.status = "pending"
         self.result: Any = None
         """As it was given: text, or a JSON value."""
-        self._reading: Reading | None = None
+        self._parsed: ParsedResult | None = None
         self._objects: list[dict[str, Any]] | None = None
         self._opaque = False
 
-    def take(self, result: Any) -> None:
-        self.result, self._reading = result, None
+    def set_result(self, result: Any) -> None:
+        self.result, self._parsed = result, None
 
-    def reading(self) -> Reading:
-        if self._reading is None:
-            self._reading = Reading(self.result)
-        return self._reading
+    def parsed(self) -> ParsedResult:
+        if self._parsed is None:
+            self._parsed = ParsedResult(self.result)
+        return self._parsed
 
     def resolve(self) -> Any:
-        return self.reading().value
+        return self.parsed().value
 
     def as_call(self) -> dict[str, Any]:
         return {"args": self.args, "result": self}
@@ -70,7 +70,7 @@ class Entry(Deferred):
         return {"tool": self.tool, "args": self.args, "result": self, "status": self.status}
 
     def is_of(self, tool: str | None) -> bool:
-        """None stands for any tool. Lost calls may have been of any."""
+        """Whether this may be a call of `tool`, or of any tool for None. Lost calls may have been of any."""
         return tool is None or tool in self.names or self.tool == MISSING_HISTORY
 
     def may_hold(self, string: str) -> bool:
@@ -79,7 +79,7 @@ class Entry(Deferred):
         An escape could spell anything, as could what is unreadable, and Python's `date(2024, 5, 15)`.
         """
         text = self.result
-        if self._reading or type(text) is not str:
+        if self._parsed or type(text) is not str:
             return True
         return string in text or "\\" in text or UNREADABLE in text or "(" in text or "<" in text
 
@@ -87,12 +87,12 @@ class Entry(Deferred):
         """Every object in the result, in document order. A field in unparsed text is an unreadable object."""
         if self._objects is None:
             found: list[dict[str, Any]] = []
-            reading = self.reading()
-            values = [reading.value, *reading.beside]
+            parsed = self.parsed()
+            values = [parsed.value, *parsed.beside]
             _collect_objects(values, found, MAX_NESTING)
             self._opaque = any(UNREADABLE in candidate for candidate in found)
-            if reading.envelope != reading.value:
-                _collect_objects([reading.envelope], found, MAX_NESTING)
+            if parsed.envelope != parsed.value:
+                _collect_objects([parsed.envelope], found, MAX_NESTING)
             for text in values:
                 if type(text) is str:
                     found += (
@@ -107,12 +107,13 @@ class Entry(Deferred):
         self.objects()
         return self._opaque
 
-    def vouch_for(self, found: dict[str, Any]) -> dict[str, Any]:
+    def require_parsed(self, found: dict[str, Any]) -> dict[str, Any]:
+        """Return an object of this result. Raises UnknownError if it was only matched in unparsed text."""
         if UNREADABLE in found:
-            raise self.unknown()
+            raise self.unreadable_error()
         return found
 
-    def unknown(self) -> UnknownError:
+    def unreadable_error(self) -> UnknownError:
         if self.tool == MISSING_HISTORY:
             return UnknownError(GAP.reason)
         return UnknownError(f"a result of {self.tool} cannot be read")
@@ -230,8 +231,8 @@ class History:
         if handle.tool == MISSING_HISTORY:
             self.has_gap, result, status = True, {UNREADABLE: ""}, "ok"
         if status in ("ok", "failed"):
-            handle.take(result)
-        if status == "ok" and (has_failed(result) if type(result) is str else handle.reading().failed):
+            handle.set_result(result)
+        if status == "ok" and (has_failed(result) if type(result) is str else handle.parsed().failed):
             status = "failed"
         handle.status = status
         if handle in self._records:
@@ -248,11 +249,14 @@ class History:
                 del calls[next(place for place in reversed(range(len(calls))) if calls[place]["result"] is handle)]
 
     def calls(self, tool: str, fields: Set[str] = frozenset()) -> list[dict[str, Any]]:
-        """A constraint that reads these fields of an envelope judges for itself a failure that the envelope reports."""
+        """The tool's pending and successful calls, and the failed ones whose envelope has one of `fields`.
+
+        A constraint that reads those fields, as in `c.result.isError`, judges the failure for itself.
+        """
         calls = self._calls.get(tool, [])
         if fields and tool in self._failed:
             failed = [
-                each for each in self._failed[tool] if each.reading().failed and each.reading().envelope_has(fields)
+                each for each in self._failed[tool] if each.parsed().failed and each.parsed().envelope_has(fields)
             ]
             return sorted([*calls, *map(Entry.as_call, failed)], key=_position)
         return calls
@@ -309,21 +313,21 @@ class History:
             self._catch_up(index)
         found = index.newest.get(wanted)
         if index.opaque and (found is None or found[0].position < index.opaque.position):
-            raise index.opaque.unknown()
-        return found[0].vouch_for(found[1]) if found else None
+            raise index.opaque.unreadable_error()
+        return found[0].require_parsed(found[1]) if found else None
 
     def _scan(self, key: str, wanted: object, tool: str | None) -> dict[str, Any] | None:
-        clue = wanted if type(wanted) is str else key
+        needle = wanted if type(wanted) is str else key
         for entry in reversed(self._entries):
-            if entry.status == "ok" and entry.may_hold(clue) and entry.may_hold(key) and entry.is_of(tool):
+            if entry.status == "ok" and entry.may_hold(needle) and entry.may_hold(key) and entry.is_of(tool):
                 # Most often it is the result itself, which spares the walk.
                 if type(top := entry.resolve()) is dict and key in top and _index_key(top[key]) == wanted:
                     return top
                 for candidate in entry.objects():
                     if key in candidate and _index_key(candidate[key]) == wanted:
-                        return entry.vouch_for(candidate)
+                        return entry.require_parsed(candidate)
                 if entry.is_opaque():
-                    raise entry.unknown()
+                    raise entry.unreadable_error()
         return None
 
     def _catch_up(self, index: _Index) -> None:
@@ -361,12 +365,12 @@ def _require_status(status: str) -> None:
         raise ValueError(f"a call's status is one of {', '.join(STATUSES)}, not {status!r}")
 
 
-def _collect_objects(items: Any, found: list[dict[str, Any]], room: int) -> None:
-    if room == 0:
+def _collect_objects(items: Any, found: list[dict[str, Any]], depth_left: int) -> None:
+    if depth_left == 0:
         return
     for item in items:
         if (kind := type(item)) is dict:
             found.append(item)
-            _collect_objects(item.values(), found, room - 1)
+            _collect_objects(item.values(), found, depth_left - 1)
         elif kind is list:
-            _collect_objects(item, found, room - 1)
+            _collect_objects(item, found, depth_left - 1)

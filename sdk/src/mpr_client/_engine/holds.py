@@ -1,4 +1,4 @@
-"""What a person's answer makes of a check, and the transcript that they are shown. The SDK and the server share it."""
+"""Applies a hold's answer to a decision, and builds the reviewer's transcript. The SDK and the server share it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -11,7 +11,7 @@ from .tree import Node
 from .values import UnknownError
 
 FEW_CALLS = 32
-"""A loop over no more than these is quicker than an index. A longer one is run whole, and pays for its steps."""
+"""A loop over no more than these is quicker than an index. A longer one is run in full, and charged for its steps."""
 
 
 class Join(NamedTuple):
@@ -34,6 +34,8 @@ def find_join(loop: Node) -> Join | None:
 
 
 def narrowed(source: Closure, join: Join, wanted: Closure) -> Closure:
+    """The loop's source, without the calls that the index shows cannot match."""
+
     def read(run: Evaluation) -> Any:
         calls, history = source(run), run.facts.history
         # It is another list where calls are missing, or failed ones count.

@@ -86,18 +86,21 @@ def is_too_deep(value: Any, levels: int = MAX_NESTING) -> bool:
     return True
 
 
-def _copy(value: Any, room: int, as_sent: bool) -> Any:
+def _copy(value: Any, depth_left: int, as_sent: bool) -> Any:
     kind = type(value)
     if kind in _SCALARS:
         return value
-    if room == 0:
+    if depth_left == 0:
         raise ValueError(f"the value is nested more than {MAX_NESTING} deep")
     if kind is dict:
-        return {key if type(key) is str else as_key(key): _copy(item, room - 1, as_sent) for key, item in value.items()}
+        return {
+            key if type(key) is str else as_key(key): _copy(item, depth_left - 1, as_sent)
+            for key, item in value.items()
+        }
     if kind is list:
-        return [_copy(item, room - 1, as_sent) for item in value]
+        return [_copy(item, depth_left - 1, as_sent) for item in value]
     plain = _as_sent(value) if as_sent and _is_pydantic(value) else _unwrap(value)
-    return _copy(plain, room if type(plain) in (dict, list) else room - 1, as_sent)
+    return _copy(plain, depth_left if type(plain) in (dict, list) else depth_left - 1, as_sent)
 
 
 def _unwrap(value: Any) -> Any:
@@ -145,10 +148,10 @@ def _unwrap_record(value: Any) -> Any:
         return dict(value)
     if isinstance(value, Sequence | ValuesView):
         return list(value)
-    return str(value) if _is_its_text(value) else unreadable(value)
+    return str(value) if _is_fully_shown_by_str(value) else unreadable(value)
 
 
-def _is_its_text(value: object) -> bool:
+def _is_fully_shown_by_str(value: object) -> bool:
     """Whether an object's text says all that there is to it, as a UUID's, a path's or a URL's does."""
     kind = type(value)
     names = [*getattr(value, "__dict__", ()), *getattr(kind, "__slots__", ())]

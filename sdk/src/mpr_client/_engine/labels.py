@@ -36,14 +36,14 @@ class Variable(NamedTuple):
 
     name: Name | None
     source: Node | None = None
-    scope: "Scope | None" = None
+    scope: "Variables | None" = None
 
 
-Scope = dict[str, Variable | None]
+Variables = dict[str, Variable | None]
 """None marks the variable of a loop that is summed up, and so has no one value."""
 
 
-def name_of(node: Node, scope: Scope, values: dict[Node, Any]) -> Name | None:
+def name_of(node: Node, scope: Variables, values: dict[Node, Any]) -> Name | None:
     """The name of a path that has been evaluated. A computed value has none."""
     op = node.op
     if op == "field" or op == "index":

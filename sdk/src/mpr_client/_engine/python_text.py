@@ -71,7 +71,7 @@ class _Parser:
         if not self._take(mark):
             raise ValueError(f"{mark} is due")
 
-    def _value(self, room: int) -> Any:
+    def _value(self, depth_left: int) -> Any:
         kind, token = self._kind, self._advance()
         if kind == "text":
             return token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
@@ -83,32 +83,32 @@ class _Parser:
             return "UTC"
         if kind == "opaque":
             return unreadable(token)
-        if room == 0:
+        if depth_left == 0:
             raise ValueError("the value is nested too deeply")
         if kind == "enum":
-            value = self._value(room - 1)
+            value = self._value(depth_left - 1)
             self._expect(">")
             return value
         if kind == "call":
-            return _constructed(token, *self._members(")", room - 1))
+            return _constructed(token, *self._members(")", depth_left - 1))
         if kind == "mark" and token in "[({":
-            items, fields = self._members("])}"["[({".index(token)], room - 1)
+            items, fields = self._members("])}"["[({".index(token)], depth_left - 1)
             if token == "{" and not items:
                 return fields
             if not fields:
                 return items
         raise ValueError("a value is due")
 
-    def _members(self, closer: str, room: int) -> tuple[list[Any], dict[str, Any]]:
+    def _members(self, closer: str, depth_left: int) -> tuple[list[Any], dict[str, Any]]:
         items, fields = [], {}
         while not self._take(closer):
             if self._kind == "keyword":
                 name = self._advance()
-                fields[name] = self._value(room)
+                fields[name] = self._value(depth_left)
             else:
-                item = self._value(room)
+                item = self._value(depth_left)
                 if self._take(":"):
-                    fields[as_key(item)] = self._value(room)
+                    fields[as_key(item)] = self._value(depth_left)
                 else:
                     items.append(item)
             if not self._take(","):

@@ -1,4 +1,4 @@
-"""The one reading of a tool's result: the data inside a protocol's or a framework's wrapping, and whether it failed."""
+"""Parses a tool's result: finds the data inside a protocol's or a framework's envelope, and whether it failed."""
 
 import json
 import re
@@ -40,8 +40,8 @@ _SPACE = re.compile(r"\s*")
 _decode_prefix = json.JSONDecoder().raw_decode
 
 
-class Reading:
-    """`value` is the result, to a constraint. `beside` is data that came with it, which `seen` searches too."""
+class ParsedResult:
+    """`value` is what a constraint reads. `beside` is data that came with it, which `seen` searches too."""
 
     __slots__ = ("_given", "_may_be_wrapped", "_plain", "beside", "failed", "value")
 
@@ -52,7 +52,7 @@ class Reading:
         self._given = result
         self._plain: Any = None
         self._may_be_wrapped = False
-        self.value = self._open(result, MAX_NESTING)
+        self.value = self._unwrap(result, MAX_NESTING)
 
     @property
     def envelope(self) -> Any:
@@ -88,94 +88,94 @@ class Reading:
                 return next((text for text in self.beside if type(text) is str), self.value)
         return self.value
 
-    def _open(self, result: Any, room: int) -> Any:
+    def _unwrap(self, result: Any, depth_left: int) -> Any:
         kind = type(result)
-        if room == 0:
+        if depth_left == 0:
             return result
         if kind is str:
-            return self._open_text(result, room - 1)
+            return self._unwrap_text(result, depth_left - 1)
         if kind is dict and not _WRAPPER_KEYS.isdisjoint(result):
             self._may_be_wrapped = True
-            return self._open_object(result, room - 1)
+            return self._unwrap_object(result, depth_left - 1)
         if kind is list and _are_blocks(result):
             self._may_be_wrapped = True
-            return self._open_blocks(result, room - 1)
+            return self._unwrap_blocks(result, depth_left - 1)
         return result
 
-    def _open_text(self, text: str, room: int) -> Any:
+    def _unwrap_text(self, text: str, depth_left: int) -> Any:
         value = _parse(text)
         if type(value) is str and value is not text and type(inner := _parse(value)) in (dict, list):
             value = inner  # A tracer has written as JSON what was JSON already.
         if type(value) is not str:
-            return self._open(value, room)
+            return self._unwrap(value, depth_left)
         self.failed = self.failed or bool(_FAILURE.match(value))
         return value
 
-    def _open_blocks(self, blocks: list[Any], room: int) -> Any:
+    def _unwrap_blocks(self, blocks: list[Any], depth_left: int) -> Any:
         """An MCP server answers with one block for each item of a list."""
         texts = [text for block in blocks if (text := block_text(block))]
-        whole = self._open("\n".join(texts), room)
-        if len(texts) < 2 or type(whole) is not str:
-            return whole
+        joined = self._unwrap("\n".join(texts), depth_left)
+        if len(texts) < 2 or type(joined) is not str:
+            return joined
         parts = [_parse(text) for text in texts]
-        return parts if any(type(part) in (dict, list) for part in parts) else whole
+        return parts if any(type(part) in (dict, list) for part in parts) else joined
 
-    def _open_object(self, result: dict[str, Any], room: int) -> Any:
+    def _unwrap_object(self, result: dict[str, Any], depth_left: int) -> Any:
         kind, content = result.get("type"), result.get("content")
         if result.get("isError") is True or result.get("is_error") is True:
             self.failed = True
         if kind == "tool_result" and "content" in result:  # Anthropic.
-            return self._open(content, room)
+            return self._unwrap(content, depth_left)
         if "content" in result and (kind == "tool" or "tool_call_id" in result):  # LangChain, or a chat message.
             self.failed = self.failed or result.get("status") == "error"
-            return self._open_with_artifact(content, result.get("artifact"), room)
+            return self._unwrap_with_artifact(content, result.get("artifact"), depth_left)
         if _is_mcp_result(result):
-            return self._open_with_structure(content, _structure_in(result), room)
+            return self._unwrap_with_structure(content, _structure_in(result), depth_left)
         if _is_block(result) and kind in _TEXT_BLOCKS and result.keys() <= _TEXT_BLOCK_KEYS:
-            return self._open(block_text(result), room)
+            return self._unwrap(block_text(result), depth_left)
         if kind in _VERCEL_TYPES and result.keys() == {"type", "value"}:
             self.failed = self.failed or kind.startswith("error")
-            return self._open(result["value"], room)
+            return self._unwrap(result["value"], depth_left)
         if (inner := _wrapped_in(result)) is not None:
-            return self._open(inner, room)
+            return self._unwrap(inner, depth_left)
         if result.get("error") and result.keys() <= {"error", "output"}:  # Gemini.
             self.failed = True
         elif result.keys() in ({"result"}, {"output"}):
             # Gemini and MCP put what is not an object under one of these keys, but a tool may itself do so.
-            self.beside.append(self._open(next(iter(result.values())), room))
+            self.beside.append(self._unwrap(next(iter(result.values())), depth_left))
         return result
 
-    def _open_with_artifact(self, content: Any, artifact: Any, room: int) -> Any:
+    def _unwrap_with_artifact(self, content: Any, artifact: Any, depth_left: int) -> Any:
         if type(artifact) is dict and (structure := _structure_in(artifact)) is not None:
-            return self._open_with_structure(content, structure, room)
+            return self._unwrap_with_structure(content, structure, depth_left)
         if artifact is not None and content in (None, "", [], "[]"):
-            return self._open(artifact, room)
+            return self._unwrap(artifact, depth_left)
         self.beside.append(artifact)
-        return self._open(content, room)
+        return self._unwrap(content, depth_left)
 
-    def _open_with_structure(self, content: Any, structure: Any, room: int) -> Any:
-        shown = self._open(content, room)
+    def _unwrap_with_structure(self, content: Any, structure: Any, depth_left: int) -> Any:
+        shown = self._unwrap(content, depth_left)
         if structure is None or structure == shown:
             return shown
         self.beside.append(shown)
         if type(structure) is dict and structure.keys() == {"result"}:  # MCP's wrapping of what is not an object.
-            return self._open(structure["result"], room)
+            return self._unwrap(structure["result"], depth_left)
         return structure
 
 
 def has_failed(result: Any) -> bool:
-    """Whether a result says that its call failed. Text is parsed only if it has a word that every such sign has."""
+    """Whether a result says that its call failed. Text without any word of a failure is not parsed."""
     if type(result) is str and not ("rror" in result or "Tool " in result or "handoffs" in result):
         return False
-    return Reading(result).failed
+    return ParsedResult(result).failed
 
 
 def result_text(result: Any, artifact: Any = None) -> str:
-    """A JSON value, with LangChain's artifact if there is one, as text that has the same reading."""
+    """A JSON value, with LangChain's artifact if there is one, as text that parses to the same result."""
     if type(result) is list and _are_blocks(result):
         texts = list(filter(None, map(block_text, result)))
         blocks, result = [{"type": "text", "text": text} for text in texts], "\n".join(texts)
-        if len(texts) > 1 and type(Reading(result).value) is not type(Reading(blocks).value):
+        if len(texts) > 1 and type(ParsedResult(result).value) is not type(ParsedResult(blocks).value):
             result = blocks
     if artifact is not None:
         result = {"type": "tool", "content": result, "artifact": artifact}

@@ -15,7 +15,7 @@ from .tree import LANGUAGES, ProgramError
 
 FORMAT = 1
 _MODES = ("advice", "shadow", "enforced")
-_MAX_GATES = 4096
+_MAX_CACHED_TOOLS = 4096
 
 
 class BundleError(ValueError):
@@ -24,7 +24,7 @@ class BundleError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What one rule made of a call. `message` is empty where the verdict is "satisfied".
+    """One rule's verdict on a call. `message` is empty where the verdict is "satisfied".
 
     `asks` is true where the rule blocks the call only until a person allows it.
     """
@@ -96,7 +96,7 @@ class _Check:
         return Result(self.satisfied.rule, self.satisfied.version, self.satisfied.mode, verdict, message, blocks, asks)
 
 
-class _Gate:
+class _ToolChecks:
     """The checks on one tool, as they stand until the first of them expires."""
 
     def __init__(self, rules: list[dict[str, Any]], revision: int) -> None:
@@ -111,7 +111,7 @@ class Ruleset:
 
     `rules` are the bundle's own dicts, expired or not. A tool's constraints are built at its first check, so a large
     bundle loads quickly. An enforced constraint that cannot be read blocks, whatever its `on_unknown`. Entries that
-    are marked `copy` repeat a rule for earlier SDKs, and are passed over.
+    are marked `copy` repeat a rule for earlier SDKs, and are ignored.
     """
 
     def __init__(self, bundle: object) -> None:
@@ -127,7 +127,7 @@ class Ruleset:
         for place, rule in enumerate(bundle["rules"]):
             _validate_rule(rule, f"rules[{place}]")
         self.rules: tuple[dict[str, Any], ...] = tuple(rule for rule in bundle["rules"] if not rule.get("copy"))
-        self._gates: dict[str, _Gate] = {}
+        self._checks_by_tool: dict[str, _ToolChecks] = {}
         self._rules_on_one_tool: dict[str, list[dict[str, Any]]] = {}
         self._rules_on_several: list[dict[str, Any]] = []
         for rule in self.rules:
@@ -159,23 +159,23 @@ class Ruleset:
         return frozenset(keys)
 
     def check(self, tool: str, facts: Facts) -> Decision:
-        gate = self._gates.get(tool)
-        if gate is None or gate.expires <= time.time():
-            if len(self._gates) >= _MAX_GATES:  # A model can invent any number of names.
-                self._gates.clear()
-            gate = self._gates[tool] = _Gate(self._rules_on(tool), self.revision)
+        cached = self._checks_by_tool.get(tool)
+        if cached is None or cached.expires <= time.time():
+            if len(self._checks_by_tool) >= _MAX_CACHED_TOOLS:  # A model can invent any number of names.
+                self._checks_by_tool.clear()
+            cached = self._checks_by_tool[tool] = _ToolChecks(self._rules_on(tool), self.revision)
         facts.tool = tool
         results: list[Result] | None = None
         denials = []
-        for place, check in enumerate(gate.checks):
+        for place, check in enumerate(cached.checks):
             verdict = check.condition.verdict(facts) if check.condition else "unknown"
             if verdict != "satisfied":
-                results = results or list(gate.all_satisfied.results)
+                results = results or list(cached.all_satisfied.results)
                 result = results[place] = check.unsatisfied(verdict, facts)
                 if result.blocks:
                     denials.append(result.message)
         if results is None:
-            return gate.all_satisfied
+            return cached.all_satisfied
         return Decision(not denials, self.revision, "\n".join(denials), tuple(results))
 
     def _rules_on(self, tool: str) -> list[dict[str, Any]]:
@@ -224,5 +224,5 @@ def _validate_rule(rule: object, where: str) -> None:
 def _expiry_of(rule: dict[str, Any]) -> float:
     if rule.get("expires_at") is None:
         return math.inf
-    moment = datetime.fromisoformat(rule["expires_at"])
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    expiry = datetime.fromisoformat(rule["expires_at"])
+    return (expiry if expiry.tzinfo else expiry.replace(tzinfo=UTC)).timestamp()

@@ -1,7 +1,7 @@
 """The simple commands in a line of Bash, each as its words. Nothing is run or expanded.
 
 The grammar is tree-sitter's, which is made for editors and reads some lines otherwise than Bash without reporting an
-error. Wherever its tree shows a sign of that, the line is unknown.
+error. Wherever its tree shows that, the line is unknown.
 """
 
 import re

@@ -25,20 +25,20 @@ def trim(run: Evaluation, text: Any) -> str:
 
 
 def split(run: Evaluation, text: Any, separator: Any, limit: Any = -1) -> list[str]:
-    """At most `limit` parts, unless that is negative. An empty separator parts the characters."""
-    whole, separator = _text(run, text), _text(run, separator)
-    count = _at_most(whole.count(separator) + 1 if separator else len(whole) or 1, limit)
+    """At most `limit` parts, unless that is negative. An empty separator splits it into characters."""
+    string, separator = _text(run, text), _text(run, separator)
+    count = _at_most(string.count(separator) + 1 if separator else len(string) or 1, limit)
     run.charge(count)
     if count == 0:
         return []
-    return whole.split(separator, count - 1) if separator else [*whole[: count - 1], whole[count - 1 :]]
+    return string.split(separator, count - 1) if separator else [*string[: count - 1], string[count - 1 :]]
 
 
 def replace(run: Evaluation, text: Any, old: Any, new: Any, limit: Any = -1) -> str:
-    whole, old, new = _text(run, text), _text(run, old), _text(run, new)
-    count = _at_most(whole.count(old), limit)
+    string, old, new = _text(run, text), _text(run, old), _text(run, new)
+    count = _at_most(string.count(old), limit)
     run.charge(count * len(new) // CHARACTERS_PER_STEP)
-    return whole.replace(old, new, count)
+    return string.replace(old, new, count)
 
 
 def _text(run: Evaluation, value: Any) -> str:

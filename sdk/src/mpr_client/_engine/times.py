@@ -28,16 +28,16 @@ _DURATION = re.compile(rf"[+-]?(?:0|(?:{_DURATION_TERM.pattern})+)", re.ASCII)
 _OFFSET = re.compile(r"([+-]?)([01]\d|2[0-3]):([0-5]\d)", re.ASCII)
 
 _TIMESTAMP_PARTS: dict[str, Callable[[datetime], int]] = {
-    "getFullYear": lambda moment: moment.year,
-    "getMonth": lambda moment: moment.month - 1,
-    "getDate": lambda moment: moment.day,
-    "getDayOfMonth": lambda moment: moment.day - 1,
-    "getDayOfWeek": lambda moment: moment.isoweekday() % 7,
-    "getDayOfYear": lambda moment: moment.timetuple().tm_yday - 1,
-    "getHours": lambda moment: moment.hour,
-    "getMinutes": lambda moment: moment.minute,
-    "getSeconds": lambda moment: moment.second,
-    "getMilliseconds": lambda moment: moment.microsecond // 1000,
+    "getFullYear": lambda time: time.year,
+    "getMonth": lambda time: time.month - 1,
+    "getDate": lambda time: time.day,
+    "getDayOfMonth": lambda time: time.day - 1,
+    "getDayOfWeek": lambda time: time.isoweekday() % 7,
+    "getDayOfYear": lambda time: time.timetuple().tm_yday - 1,
+    "getHours": lambda time: time.hour,
+    "getMinutes": lambda time: time.minute,
+    "getSeconds": lambda time: time.second,
+    "getMilliseconds": lambda time: time.microsecond // 1000,
 }
 _DURATION_PARTS: dict[str, Callable[[int], int]] = {
     "getHours": lambda length: length // UNITS["h"],
@@ -64,8 +64,8 @@ def in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def from_datetime(moment: datetime) -> Timestamp:
-    since = moment - (_NAIVE_EPOCH if moment.tzinfo is None else _EPOCH)
+def from_datetime(time: datetime) -> Timestamp:
+    since = time - (_NAIVE_EPOCH if time.tzinfo is None else _EPOCH)
     return checked_timestamp((since.days * 86_400 + since.seconds) * SECOND + since.microseconds * 1000)
 
 
@@ -83,12 +83,12 @@ def to_timestamp(run: Evaluation, value: Any) -> Timestamp:
 def _parse_timestamp(text: str) -> Timestamp:
     match = _TIMESTAMP.fullmatch(text) if len(text) <= _LONGEST_TEXT else None
     try:
-        moment = datetime.fromisoformat(text.upper()) if match else None
+        time = datetime.fromisoformat(text.upper()) if match else None
     except ValueError:
-        moment = None
-    if match is None or moment is None:
+        time = None
+    if match is None or time is None:
         raise UnknownError("a timestamp is written like 2024-05-15T15:00:00Z")
-    timestamp = from_datetime(moment)
+    timestamp = from_datetime(time)
     fraction = match[1] or match[2]
     return Timestamp(timestamp + int(fraction[6:9].ljust(3, "0"))) if fraction else timestamp
 
@@ -102,8 +102,8 @@ def to_duration(run: Evaluation, value: Any) -> Duration:
     if len(value) > _LONGEST_TEXT or not _DURATION.fullmatch(value):
         raise UnknownError("a duration is written like 24h or 1h30m, in h, m, s, ms, us and ns")
     nanoseconds = 0
-    for whole, fraction, unit in _DURATION_TERM.findall(value):
-        term, rest = divmod(int(whole + fraction) * UNITS[unit], 10 ** len(fraction))
+    for digits, fraction, unit in _DURATION_TERM.findall(value):
+        term, rest = divmod(int(digits + fraction) * UNITS[unit], 10 ** len(fraction))
         if rest:
             raise UnknownError("a duration is a whole number of nanoseconds")
         nanoseconds += term
@@ -125,7 +125,7 @@ def _fraction_text(nanoseconds: int) -> str:
 
 
 def time_part(name: str) -> Callable[..., int]:
-    """The function behind `getHours` and its kin."""
+    """The function behind `getHours` and the like."""
 
     def part(run: Evaluation, value: Any, *zone: Any) -> int:
         if type(value) is Duration and not zone and name in _DURATION_PARTS:
@@ -133,9 +133,9 @@ def time_part(name: str) -> Callable[..., int]:
         if type(value) is not Timestamp:
             raise wrong_type(value, "a timestamp")
         run.charge(_STEPS_TO_PARSE)
-        moment = _EPOCH + timedelta(microseconds=value // 1000)
+        time = _EPOCH + timedelta(microseconds=value // 1000)
         try:
-            return _TIMESTAMP_PARTS[name](moment.astimezone(find_zone(run, *zone)) if zone else moment)
+            return _TIMESTAMP_PARTS[name](time.astimezone(find_zone(run, *zone)) if zone else time)
         except OverflowError:
             raise UnknownError("a timestamp is outside the years 1 to 9999") from None
 

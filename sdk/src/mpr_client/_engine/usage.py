@@ -1,4 +1,4 @@
-"""What a condition reads of calls' results. That tells whether it means a result's envelope, or the data inside."""
+"""Finds what a condition reads of calls' results, which tells whether it means the envelope or the data inside."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field

@@ -86,8 +86,8 @@ TYPE_NAMES: Final[dict[type, str]] = {
 KNOWN_TYPES: Final = frozenset(TYPE_NAMES)
 
 
-def admit(value: Any) -> Any:
-    """The value as the language may use it. Whatever is not JSON is unknown."""
+def as_value(value: Any) -> Any:
+    """Resolve a Deferred. Raises UnknownError for a value of a type that the language does not have."""
     if isinstance(value, Deferred):
         value = value.resolve()
     if type(value) not in KNOWN_TYPES:
@@ -100,8 +100,8 @@ def require_readable(value: Any) -> None:
         raise UnknownError("a value could not be read as JSON")
 
 
-def wrong_type(value: Any, due: str) -> UnknownError:
-    return UnknownError(f"{TYPE_NAMES.get(type(value), 'a foreign value')} stands where {due} is due")
+def wrong_type(value: Any, expected: str) -> UnknownError:
+    return UnknownError(f"{TYPE_NAMES.get(type(value), 'a foreign value')} stands where {expected} is due")
 
 
 def checked_int(value: int) -> int:

@@ -40,7 +40,7 @@ class Journal:
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
         self._db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)
-        # Still atomic when a process is killed. Only a crash of the machine can spoil the file.
+        # Still atomic when a process is killed. Only a crash of the machine can corrupt the file.
         self._db.execute("PRAGMA synchronous = OFF")
         if not self._one("PRAGMA user_version"):
             self._db.executescript(_SCHEMA)
@@ -76,7 +76,7 @@ class Journal:
         self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def begin(self, session_id: str) -> bool:
-        """False if the session had begun already."""
+        """Record the start of the session. False if it had begun already."""
         if self.get("session_id") is not None:
             return False
         self.set("session_id", session_id)
@@ -95,7 +95,7 @@ class Journal:
         self._db.execute("UPDATE steps SET rules = ? WHERE number = ?", (json.dumps(rule_ids), step))
 
     def add_call(self, call: RecordedCall, agent: str, decision: Decision | None = None) -> int:
-        """The call is pending. Its decision is kept until `take_decisions`."""
+        """Add a pending call, and return its step. Its decision is kept until `take_decisions`."""
         step = self._add_step("call", call.arguments_text())
         is_fresh = call.given_id and not self._one("SELECT 1 FROM calls WHERE id = ?", call.given_id)
         kept = json.dumps([asdict(decision), time.time()]) if decision and decision.results else None
@@ -104,16 +104,16 @@ class Journal:
         return step
 
     def complete(self, step: int, result: str, status: str) -> None:
-        """A result that comes late takes the place of the one that was presumed."""
+        """Record a call's result, in place of any that was presumed before this one came."""
         if status == "ok" and has_failed(result):
             status = "failed"
-        self._settle(step, self._add_step("result", result), status)
+        self._set_outcome(step, self._add_step("result", result), status)
 
     def interrupt(self, step: int) -> None:
-        """It may have run, so rules and the episode see it as pending for good."""
-        self._settle(step, None, "interrupted")
+        """Mark a call as interrupted. It may have run, so rules and the episode see it as pending for good."""
+        self._set_outcome(step, None, "interrupted")
 
-    def _settle(self, step: int, answered: int | None, status: str) -> None:
+    def _set_outcome(self, step: int, answered: int | None, status: str) -> None:
         self._db.execute("DELETE FROM steps WHERE number = (SELECT answered FROM calls WHERE asked = ?)", (step,))
         self._db.execute("UPDATE calls SET answered = ?, status = ? WHERE asked = ?", (answered, status, step))
 
@@ -159,7 +159,7 @@ class Journal:
                 tool, read_arguments(_text(args)), denial, "pending" if status == "interrupted" else status
             )
             if status in ("ok", "failed") and tool != MISSING_HISTORY:
-                entry.take(_text(result))
+                entry.set_result(_text(result))
         return history
 
     def recording(self) -> Recording:

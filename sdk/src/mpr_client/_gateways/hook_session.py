@@ -45,7 +45,7 @@ log = logging.getLogger("mpr_client")
 
 
 def handle(event: Event, url: str, token: str) -> Reply:
-    """Act on one event, and give what the host is to be told. Events of other kinds are passed over."""
+    """Act on one event, and give what the host is to be told. Events of other kinds are ignored."""
     action = ACTIONS.get(event["hook_event_name"])
     if action is None:
         return None
@@ -78,15 +78,15 @@ class Session:
 
     def start(self) -> None:
         if self._event.get("source") == "resume":
-            self._give_up(lambda call_id, agent: True)
+            self._fail_pending(lambda call_id, agent: True)
         self._refresh()
-        _sweep(self._backend)
+        _upload_idle_sessions(self._backend)
         _send_spool(self._backend, UPLOAD_SECONDS)
         self._report_drops()
 
     def advise(self) -> Reply:
         prompt = _text_in(self._event, "prompt", may_be_empty=True)
-        self._give_up(lambda call_id, agent: agent == self._agent)
+        self._fail_pending(lambda call_id, agent: agent == self._agent)
         with self._journal.locked():
             step = self._journal.say("user", prompt)
         reply: dict[str, Any] = {}
@@ -104,7 +104,7 @@ class Session:
         return reply
 
     def check(self) -> Reply:
-        """An allowed call gets no decision, since "allow" would skip the host's own permission prompt."""
+        """Deny the call, or say nothing, since "allow" would skip the host's own permission prompt."""
         if "tool_input" not in self._event:
             raise ValueError("The event has no tool_input.")
         call, wait = self._call(), wait_seconds()
@@ -134,24 +134,24 @@ class Session:
 
     def end_batch(self) -> None:
         resolved = {call.get("tool_use_id") for call in self._event.get("tool_calls") or ()} - {None}
-        self._give_up(lambda call_id, agent: call_id in resolved)
+        self._fail_pending(lambda call_id, agent: call_id in resolved)
 
     def end_sub_agent(self) -> None:
         if self._agent:
-            self._give_up(lambda call_id, agent: agent == self._agent)
+            self._fail_pending(lambda call_id, agent: agent == self._agent)
 
     def end_turn(self) -> None:
-        """Sub-agents may go on in the background, unless the host says that nothing does."""
+        """Fail the agent's pending calls and upload. Sub-agents' calls stay, unless no background task is left."""
         all_ended = self._event.get("background_tasks") == []
-        self._give_up(lambda call_id, agent: all_ended or agent == self._agent)
+        self._fail_pending(lambda call_id, agent: all_ended or agent == self._agent)
         if isinstance(words := self._event.get("last_assistant_message"), str) and words:
             self._journal.say("assistant", words)
         self._upload(UPLOAD_SECONDS)
         self._report_drops()
 
     def end(self) -> None:
-        """The journal stays. If the session is resumed, the longer episode later takes the place of this one."""
-        self._give_up(lambda call_id, agent: True)
+        """Upload the episode. The journal stays: if the session is resumed, a longer episode replaces this one."""
+        self._fail_pending(lambda call_id, agent: True)
         _spool(self._backend, self._journal, with_episode=True)
         _send_spool(self._backend, LAST_UPLOAD_SECONDS)
         self._report_drops()
@@ -162,7 +162,7 @@ class Session:
         return RecordedCall("", tool, read_arguments(given), given, str(call_id) if call_id else None)
 
     def _ask(self, call: RecordedCall, wait: float) -> Decision:
-        """Of a hook that is configured twice only one may ask, or the other would open a new hold for a spent one."""
+        """Ask a person. If the hook is configured twice only one process asks, or the other would open a new hold."""
         deadline = time.monotonic() + wait
         with self._journal.claimed(call.given_id, wait + LAST_REQUEST_SECONDS) if call.given_id else nullcontext():
             decision = self._decide(call, None)
@@ -173,7 +173,7 @@ class Session:
             return self._decide(call, self._backend.holds.ask(request, max(deadline - time.monotonic(), 0)))
 
     def _decide(self, call: RecordedCall, answer: Answer | None) -> Decision:
-        """Checking and recording are one step, except that a call which must be asked about is not yet recorded."""
+        """Check and record a call atomically. One that needs a person is not recorded until there is an answer."""
         journal = self._journal
         with journal.locked():
             if journal.is_running(call):  # The hook is configured twice, and the call must not count against itself.
@@ -201,7 +201,7 @@ class Session:
         with self._journal.locked():
             self._journal.complete(self._step(), result, status)
 
-    def _give_up(self, has_ended: Callable[[str | None, str], bool]) -> None:
+    def _fail_pending(self, has_ended: Callable[[str | None, str], bool]) -> None:
         """Fail the calls that can get no result any more. The host sends no event when a person refuses one."""
         with self._journal.locked():
             for step, call_id, agent in self._journal.pending():
@@ -209,7 +209,7 @@ class Session:
                     self._journal.complete(step, NO_RESULT, "failed")
 
     def _report_drops(self) -> None:
-        """A host shows standard error, where the cause is logged, only if the hook fails."""
+        """Fail if an upload was dropped, since only then does a host show standard error, which has the cause."""
         if self._backend.outbox and self._backend.outbox.dropped:
             raise OSError(f"An upload was dropped. The sessions are still in {_folder(self._backend)}.")
 
@@ -264,8 +264,8 @@ def _send_spool(backend: Backend, seconds: float) -> None:
         worker.stop()
 
 
-def _sweep(backend: Backend) -> None:
-    """Upload the sessions that ended without a word, as when a terminal is killed, and delete the old ones."""
+def _upload_idle_sessions(backend: Backend) -> None:
+    """Upload the sessions that ended without an event, as when a terminal is killed, and delete the old ones."""
     for path in _folder(backend).glob("*.sqlite3"):
         try:
             idle = time.time() - path.stat().st_mtime

@@ -20,7 +20,7 @@ def wait_seconds() -> float:
 
 
 def fit_to_upload(recording: Recording) -> None:
-    """Cut the longest texts until the episode is within the server's limit. Nobody here chose how long they are."""
+    """Cut the longest texts until the episode is within the server's limit."""
     room = EPISODE_BYTES - len("[]")
     if len(recording.to_json()) <= room:
         return

@@ -50,7 +50,7 @@ class Relay:
         self._headers = Headers()
         self._upstream_tools: set[str] = set()
         self._sent: dict[RequestId, tuple[JSONRPCRequest, RecordedCall | None]] = {}
-        self._kept: dict[RequestId, anyio.CancelScope] = {}
+        self._deferred: dict[RequestId, anyio.CancelScope] = {}
         """Requests that wait in the proxy: for a reviewer, or for a search."""
         self._awaiting_input: list[RecordedCall] = []
         self._as_tasks: dict[str, RecordedCall] = {}
@@ -62,8 +62,8 @@ class Relay:
             case JSONRPCNotification(method="tools/call"):
                 pass  # With no id it could not be denied, and a lenient server would run it.
             case JSONRPCNotification(method="notifications/cancelled", params={"requestId": int(key) | str(key)}):
-                if key in self._kept:
-                    self._kept[key].cancel()
+                if key in self._deferred:
+                    self._deferred[key].cancel()
                 else:
                     self._sent.pop(key, None)  # The call stays pending: it may have run, whatever the server then says.
                     await self._forward(message)
@@ -87,7 +87,7 @@ class Relay:
 
     async def drain(self) -> None:
         """Wait until every request has been answered."""
-        while self._sent or self._kept:
+        while self._sent or self._deferred:
             await anyio.sleep(0.01)
 
     async def _call(self, request: JSONRPCRequest) -> None:
@@ -103,9 +103,9 @@ class Relay:
             return
         call, decision = self._checker.try_check(tool, args, None)
         if decision.asks:
-            self._keep(request, lambda: self._wait_for_reviewer(request, call, decision))
+            self._defer(request, lambda: self._wait_for_reviewer(request, call, decision))
         else:
-            await self._carry_out(request, call, decision)
+            await self._dispatch(request, call, decision)
 
     async def _wait_for_reviewer(self, request: JSONRPCRequest, call: RecordedCall, decision: Decision) -> None:
         try:
@@ -116,14 +116,14 @@ class Relay:
             if decision.allowed:  # The rules or the history have changed, but it was never sent.
                 self._checker.complete(call, WITHDRAWN, "blocked")
             raise
-        self._kept.pop(request.id, None)  # From here on a cancellation is the server's to act on.
-        await self._carry_out(request, call, decision)
+        self._deferred.pop(request.id, None)  # From here on a cancellation is the server's to act on.
+        await self._dispatch(request, call, decision)
 
-    async def _carry_out(self, request: JSONRPCRequest, call: RecordedCall, decision: Decision) -> None:
+    async def _dispatch(self, request: JSONRPCRequest, call: RecordedCall, decision: Decision) -> None:
         if not decision.allowed:
             await self._answer(request, DENIED + decision.message, failed=True)
         elif call.tool == self._policy_tool():
-            self._keep(request, lambda: self._retrieve_policy(request, call))
+            self._defer(request, lambda: self._retrieve_policy(request, call))
         else:
             await self._forward(request, call)
 
@@ -136,15 +136,15 @@ class Relay:
         self._checker.complete(call, text, "failed" if failed else "ok")
         await self._answer(request, text, failed=failed)
 
-    def _keep(self, request: JSONRPCRequest, work: Callable[[], Awaitable[None]]) -> None:
+    def _defer(self, request: JSONRPCRequest, work: Callable[[], Awaitable[None]]) -> None:
         """Do slow work for a request while other messages pass, until the host cancels it."""
-        scope = self._kept[request.id] = anyio.CancelScope()
+        scope = self._deferred[request.id] = anyio.CancelScope()
 
         async def run() -> None:
             with scope, suppress(anyio.BrokenResourceError):
                 await work()
-            if self._kept.get(request.id) is scope:
-                del self._kept[request.id]
+            if self._deferred.get(request.id) is scope:
+                del self._deferred[request.id]
 
         self._tasks.start_soon(run)
 
@@ -164,7 +164,7 @@ class Relay:
             case "initialize", {"protocolVersion": str(version)}:
                 self._headers.negotiated_version = version
             case "tools/list", {"tools": list(tools)}:
-                self._list(tools, is_first=not params.get("cursor"), is_last=not result.get("nextCursor"))
+                self._read_tool_list(tools, is_first=not params.get("cursor"), is_last=not result.get("nextCursor"))
             case _, {"resultType": "input_required"} if call:
                 self._awaiting_input.append(call)
             case _, {"task": {"taskId": str(task)}} | {"resultType": "task", "taskId": str(task)} if call:
@@ -179,7 +179,7 @@ class Relay:
                     self._checker.complete(call, f"Error: {result.get('statusMessage', 'the task failed.')}", "failed")
 
     def _complete(self, call: RecordedCall, result: Json) -> None:
-        """Pictures and files are recorded by their kind alone."""
+        """Record a result. Pictures and files are recorded by their kind alone."""
         content = result.get("content")
         if isinstance(content, list):
             blocks = [{"type": "text", "text": block_text(block)} for block in content]
@@ -189,14 +189,14 @@ class Relay:
         self._checker.complete(call, kept, "failed" if result.get("isError") else "ok")
 
     def _continued(self, tool: str, args: Json) -> RecordedCall | None:
-        """A server that needs the user's input ends the request, and the host sends it again. That is one call."""
+        """The call that this request continues. A server that needs the user's input has the host send it again."""
         call = next((call for call in self._awaiting_input if (call.tool, call.args) == (tool, args)), None)
         if call:
             self._awaiting_input.remove(call)
         return call
 
-    def _list(self, tools: list[Any], *, is_first: bool, is_last: bool) -> None:
-        """The policy tool goes on the last page, when it is known whether the server has one of that name."""
+    def _read_tool_list(self, tools: list[Any], *, is_first: bool, is_last: bool) -> None:
+        """Declare a page of tools. The policy tool goes on the last page, once it is known which names are taken."""
         named = [tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
         if is_first:
             self._upstream_tools.clear()

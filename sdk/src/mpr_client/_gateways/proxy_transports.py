@@ -49,12 +49,12 @@ def stdio_upstream(command: list[str]) -> Upstream:
 
 @asynccontextmanager
 async def http_upstream(url: str, headers: dict[str, str]) -> AsyncIterator[Streams]:
-    """How long a call may take and how large its result may be are left to the host."""
+    """Connect to a streamable HTTP server. Limits on a call's time and its result's size are left to the host."""
 
     async def report(response: httpx2.Response) -> None:
         if response.status_code in (401, 403):
             log.error("The upstream server answered %s. Give its credentials with --header.", response.status_code)
-        elif await _leaves_call_in_doubt(response):
+        elif await _has_unknown_outcome(response):
             log.error(
                 "The upstream server answered a call with %s and no reply. It may have run.", response.status_code
             )
@@ -68,7 +68,7 @@ async def http_upstream(url: str, headers: dict[str, str]) -> AsyncIterator[Stre
         yield both
 
 
-async def _leaves_call_in_doubt(response: httpx2.Response) -> bool:
+async def _has_unknown_outcome(response: httpx2.Response) -> bool:
     """Whether a tool call was neither turned away nor answered in JSON-RPC, as when a gateway times out."""
     if response.request.method != "POST" or response.is_client_error or response.status_code in (307, 308):
         return False

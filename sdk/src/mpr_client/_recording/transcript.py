@@ -85,11 +85,11 @@ class Recording:
         self.pending[call.id] = call
 
     def block(self, call: RecordedCall, denial: str | None) -> None:
-        """The later calls of its turn find it in the history, though its answer is recorded after them."""
+        """Add a denied call to the history now, for the later calls of its turn. `complete` records its message."""
         call.handle = self.history.block(call.tool, call.args, denial, call.alias)
 
     def complete(self, call: RecordedCall, text: str, status: str) -> None:
-        """The history is given the very text that the server will read."""
+        """Record a call's result. The history gets the same text that the server will read."""
         if self.pending.pop(call.id, None):
             self.history.finish(call.handle, text, status)
         message = {"role": "tool", "tool_call_id": call.id, "name": call.tool, "content": text}
@@ -114,7 +114,7 @@ class Recording:
         return matches[0] if matches else None
 
     def to_json(self) -> bytes:
-        """In UTF-8, since escapes would triple the size of most scripts. A lone surrogate alone is escaped."""
+        """The upload in UTF-8, since escapes triple the size of most scripts. Only lone surrogates are escaped."""
         body = {**self.fields, "messages": self.messages}
         text = json.dumps(body, default=RecordedCall.as_tool_call, ensure_ascii=False, separators=(",", ":"))
         return text.encode("utf-8", "backslashreplace")

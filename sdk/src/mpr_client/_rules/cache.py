@@ -60,7 +60,7 @@ class BundleCache:
         self._unsaved = body
 
     def _save(self) -> None:
-        """Each refresh tries again, since the server will not send this bundle twice."""
+        """Write the bundle to disk. Each refresh tries again, since the server will not send this bundle twice."""
         if self._copy is None or self._unsaved is None:
             return
         try:

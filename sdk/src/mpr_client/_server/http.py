@@ -83,7 +83,7 @@ class HttpTransport:
             raise UnavailableError(f"{self.url} cannot be reached: {getattr(error, 'reason', error)}") from None
 
     def _list_in(self, reply: bytes | None, name: str) -> list[Any]:
-        """A sign-in page from a proxy also has status 200, and must not count as delivery."""
+        """The named list in a reply. A proxy's sign-in page also has status 200, and must not count as delivery."""
         try:
             value = json.loads(reply or b"")[name]
         except (ValueError, KeyError, TypeError):

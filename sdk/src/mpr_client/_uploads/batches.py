@@ -101,7 +101,7 @@ def _outcome(decision: Decision) -> tuple[str, bool]:
 
 
 def _arguments(args: Any) -> str:
-    """Arguments that could get the whole batch refused are left out. The episode still has them."""
+    """A decision's `args` member. It is empty where they could get the batch refused: the episode still has them."""
     try:
         text = _to_strict_json(args)
         if text.count("{") + text.count("[") > _SURELY_SHALLOW:

@@ -105,11 +105,11 @@ class Outbox:
             self.wake()
 
     def spool_the_rest(self) -> None:
-        """For closing, when there is no more time to wait for the server."""
+        """Move everything that waits in memory to the spool, without trying the server."""
         with self._packing:
-            self._settle(delivered=False)
+            self._end_batch(delivered=False)
             while self._take(of_episodes=bool(self._episodes)):
-                self._settle(delivered=False)
+                self._end_batch(delivered=False)
 
     def _take(self, of_episodes: bool) -> Batch | None:
         with self._packing:
@@ -125,9 +125,9 @@ class Outbox:
         try:
             delivered = not batch.is_empty and not self._falling_behind() and self._deliver(batch)
         finally:
-            self._settle(delivered)
+            self._end_batch(delivered)
 
-    def _settle(self, delivered: bool) -> None:
+    def _end_batch(self, delivered: bool) -> None:
         with self._packing:
             batch, self._in_flight = self._in_flight, None
             if batch is None or delivered or batch.is_empty:
@@ -141,7 +141,7 @@ class Outbox:
                 self._drop(batch.size, f"They could be neither sent nor spooled. {error}")
 
     def _falling_behind(self) -> bool:
-        """The disk is quicker than the server, and so keeps a burst from overflowing the queues."""
+        """Whether the queues are so full that batches should go to the spool, which is quicker than the server."""
         crowded = len(self._decisions) > WAITING_DECISIONS // 4 or len(self._episodes) > WAITING_EPISODES // 4
         return crowded and self._spool is not None
 
@@ -158,7 +158,7 @@ class Outbox:
                 path.unlink(missing_ok=True)
 
     def _deliver(self, batch: Batch) -> bool:
-        """False if the batch should be tried again later."""
+        """Post a batch. False if it should be tried again later."""
         # A server may hang up on so large a body, which would look like an outage for ever.
         if len(batch.body) > EPISODE_BYTES:
             self._drop(batch.size, "An episode is larger than the limit of 20 MB.")

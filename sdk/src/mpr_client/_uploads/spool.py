@@ -42,12 +42,12 @@ class Spool:
             return []
 
     def size(self) -> int:
-        return sum(_described(path)[1] for path in self.files())
+        return sum(_kind_and_size(path)[1] for path in self.files())
 
     def read(self, path: Path) -> Batch | None:
         """None if another process has taken it."""
         try:
-            return Batch(*_described(path), path.read_bytes())
+            return Batch(*_kind_and_size(path), path.read_bytes())
         except FileNotFoundError:
             return None
 
@@ -60,7 +60,7 @@ class Spool:
         return self._folder / f"{time.time_ns()}-{os.urandom(4).hex()}-{batch.size}.{batch.kind}"
 
 
-def _described(path: Path) -> tuple[str, int]:
+def _kind_and_size(path: Path) -> tuple[str, int]:
     return path.suffix.removeprefix("."), int(path.stem.rpartition("-")[2])
 
 

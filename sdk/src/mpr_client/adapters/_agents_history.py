@@ -42,14 +42,14 @@ async def catch_up(conversation: Conversation, agent: Agent[Any], shown: list[TR
         await _load(conversation, conversation_id, _model_of(agent, config))
     elif response_id:
         conversation.checker.note_missing_history("The run follows a response from before this episode began.")
-    elif session is not None and await _holds_back_calls(session, config, [*shown, *generated]):
+    elif session is not None and await _omits_calls(session, config, [*shown, *generated]):
         conversation.checker.note_missing_history("The session has earlier calls than those that it gave the run.")
     if resumed is not None and not conversation.has_begun:
         conversation.follow(read_openai([*shown, *generated]))
 
 
 def require_history(conversation: Conversation) -> None:
-    """Before a request: a run that `catch_up` could not read may belong to a conversation that the provider keeps."""
+    """Note missing history for a run that `catch_up` could not read, whose conversation the provider may keep."""
     if conversation.state.kept_by_provider is None and not (conversation.has_begun or conversation.is_nested):
         _note_unless_new(
             conversation,
@@ -75,7 +75,7 @@ def _run_loop_variables() -> dict[str, Any]:
     return found
 
 
-async def _holds_back_calls(session: Session, config: RunConfig, shown: list[TResponseInputItem]) -> bool:
+async def _omits_calls(session: Session, config: RunConfig, shown: list[TResponseInputItem]) -> bool:
     settings = (config.session_settings, getattr(session, "session_settings", None))
     if not config.session_input_callback and all(each is None or each.limit is None for each in settings):
         return False

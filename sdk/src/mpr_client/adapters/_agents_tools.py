@@ -24,7 +24,7 @@ from agents import (
 from agents.tool_context import ToolContext
 
 from mpr_client._checks.checker import ToolCall
-from mpr_client._engine import Reading
+from mpr_client._engine import ParsedResult
 from mpr_client._episode import BlockedError
 from mpr_client._recording.tool_results import as_text
 from mpr_client.adapters._conversation import Conversation, Ticket, running_tool_of
@@ -76,7 +76,7 @@ def mcp_name_of(tool: FunctionTool) -> str | None:
 
 
 def watch_mcp_server(server: Any) -> None:
-    """Keep each whole result, of which the Agents SDK passes on neither `isError` nor, by default, the structure."""
+    """Keep each full result, of which the Agents SDK passes on neither `isError` nor, by default, the structure."""
     call_tool = server.call_tool
     if hasattr(call_tool, _MARK):
         return
@@ -156,12 +156,12 @@ def _record(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
 
 
 def _result_of(outcome: _Outcome, output: object) -> object:
-    """An MCP server's whole result, unless that would hide a field of the data, named `content`, behind its own."""
+    """An MCP server's full result, unless that would hide a field of the data, named `content`, behind its own."""
     if outcome.mcp_result is None:
         return output
-    reading = Reading(as_text(outcome.mcp_result))
-    hides_a_field = isinstance(reading.value, dict) and "content" in reading.value and not reading.failed
-    return reading.value if hides_a_field else outcome.mcp_result
+    parsed = ParsedResult(as_text(outcome.mcp_result))
+    hides_a_field = isinstance(parsed.value, dict) and "content" in parsed.value and not parsed.failed
+    return parsed.value if hides_a_field else outcome.mcp_result
 
 
 def _guarded_custom_tool(invoke: Callable[..., Any]) -> Callable[..., Any]:
@@ -195,7 +195,7 @@ def _noting_failure(describe: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _nested(invoke: Callable[..., Any]) -> Callable[..., Any]:
-    """An agent that is a tool resumes after an approval without passing the guardrails again."""
+    """Mark an agent that is a tool as nested. After an approval it resumes without passing the guardrails again."""
 
     async def run_agent(context: ToolContext[Any], arguments: str) -> Any:
         token = running_tool_of.set(Conversation.current().checker)

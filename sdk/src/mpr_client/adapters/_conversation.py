@@ -11,14 +11,14 @@ from mpr_client._recording.transcript import RecordedCall
 from mpr_client.adapters._messages import Message
 
 running_tool_of: ContextVar[Checker | None] = ContextVar("mpr_running_tool_of", default=None)
-"""An agent that runs inside a tool has its calls checked. Its prompt is not recorded, for no user said it."""
+"""Set while a tool runs. An agent inside one has its calls checked, but its prompt is not recorded as the user's."""
 
 _SPEAKERS = ("user", "assistant")
 
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
-    """A call that has been checked."""
+    """A checked call with its decision, through which an adapter records its result."""
 
     checker: Checker
     call: RecordedCall
@@ -29,7 +29,7 @@ class Ticket:
         return None if self.decision.allowed else DENIED + self.decision.message
 
     def settled(self) -> "Ticket":
-        """The final ticket, for which a person is asked if a rule wants one."""
+        """The ticket with its final decision, after asking a person if a rule requires one."""
         return Ticket(self.checker, *self.checker.ask(self.call, self.decision)) if self.decision.asks else self
 
     async def asettled(self) -> "Ticket":

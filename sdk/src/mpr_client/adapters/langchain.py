@@ -35,7 +35,7 @@ class PolicyMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        request = _instructed(request)
+        request = _with_policy_instructions(request)
         prompt = _record_request(request)
         response = handler(request)
         record_messages([*prompt, *response.result])
@@ -44,7 +44,7 @@ class PolicyMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        request = _instructed(request)
+        request = _with_policy_instructions(request)
         prompt = _record_request(request)
         response = await handler(request)
         record_messages([*prompt, *response.result])
@@ -99,7 +99,7 @@ def _retrieve_policy_tool() -> BaseTool:
     return StructuredTool.from_function(retrieve_policy, description=definition["description"])
 
 
-def _instructed(request: ModelRequest[Any]) -> ModelRequest[Any]:
+def _with_policy_instructions(request: ModelRequest[Any]) -> ModelRequest[Any]:
     message = request.system_message or SystemMessage("")
     if POLICY_INSTRUCTIONS in message.text:
         return request
@@ -111,7 +111,7 @@ def _instructed(request: ModelRequest[Any]) -> ModelRequest[Any]:
 
 
 def _record_request(request: ModelRequest[Any]) -> Sequence[BaseMessage]:
-    """From the state, since other middleware may have trimmed or masked the messages that the model is sent."""
+    """Record the prompt from the state, since other middleware may have trimmed or masked what the model is sent."""
     _declare([tool for tool in request.tools if isinstance(tool, BaseTool)])
     prompt = [*filter(None, [request.system_message]), *request.state["messages"]]
     record_messages(prompt)
@@ -119,7 +119,7 @@ def _record_request(request: ModelRequest[Any]) -> Sequence[BaseMessage]:
 
 
 def _record_state(state: Any, key: str = "messages") -> None:
-    """A run that resumes in a new episode starts at its tools, and has its history only here."""
+    """Record the graph's messages. A run that resumes in a new episode starts at its tools, with no model call."""
     if not isinstance(state, list):
         state = state.get(key, []) if isinstance(state, Mapping) else getattr(state, key, [])
     if messages := [message for message in state if isinstance(message, BaseMessage)]:
@@ -128,7 +128,7 @@ def _record_state(state: Any, key: str = "messages") -> None:
 
 def _declare(tools: Sequence[BaseTool]) -> None:
     checker = current_checker()
-    checker.declare(_definition(tool) for tool in tools if checker.lacks(tool.name))
+    checker.declare(_definition(tool) for tool in tools if checker.lacks_tool(tool.name))
 
 
 def _definition(tool: BaseTool) -> dict[str, Any]:
@@ -166,7 +166,7 @@ def _running(ticket: Ticket) -> Iterator[None]:
 
 
 def _recorded(ticket: Ticket, output: ToolOutput) -> ToolOutput:
-    """A Command carries its result in an update of the state, from which the next step records it."""
+    """Record a ToolMessage. A Command's result is in an update of the state, from which the next step records it."""
     if isinstance(output, ToolMessage):
         ticket.complete(output.content, failed=output.status == "error", artifact=output.artifact)
     return output

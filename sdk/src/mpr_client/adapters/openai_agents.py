@@ -40,19 +40,19 @@ def govern(agent: AnyAgent) -> AnyAgent:
     The agent is changed in place, and so are its MCP servers and the agents that it hands off to or uses as tools.
     """
     if isinstance(agent.hooks, _Hooks):
-        _guard_members(agent)
+        _guard_tools_and_handoffs(agent)
         return agent
     agent.hooks = _Hooks(agent.hooks or AgentHooks())
     kind: Any = type(agent)
     agent.__class__ = _governed_class(kind)
-    _guard_members(agent)
+    _guard_tools_and_handoffs(agent)
     for tool in agent.tools:
         if not isinstance(tool, FunctionTool | CustomTool):
             log.warning("%s's tool %s is not a function tool, so its calls cannot be checked.", agent.name, tool.name)
     return agent
 
 
-def _guard_members(agent: Agent[Any]) -> None:
+def _guard_tools_and_handoffs(agent: Agent[Any]) -> None:
     tools = [_guarded(tool) for tool in agent.tools]
     if all(tool.name != _RETRIEVE_POLICY.name for tool in tools):
         tools.append(_guarded(_RETRIEVE_POLICY))
@@ -79,7 +79,7 @@ def _govern_once(agent: object) -> None:
 
 @functools.cache
 def _governed_class(kind: Any) -> Any:
-    """A subclass, because it is all that a clone of the agent inherits, and a sandbox runs such a clone."""
+    """The governed subclass of an agent's class. A sandbox runs a clone of the agent, which inherits only that."""
     if hasattr(kind, "mpr_governed"):
         return kind
 
@@ -99,7 +99,7 @@ def _governed_class(kind: Any) -> Any:
 
 
 async def _prepare_turn(agent: Agent[Any], context: RunContextWrapper[Any], tools: list[Tool]) -> list[Tool]:
-    """Only now are the tools complete: with those of MCP servers, of a sandbox, and of a subclass."""
+    """Guard and declare a turn's tools. Only now do they include those of MCP servers, a sandbox and a subclass."""
     for server in agent.mcp_servers:
         guards.watch_mcp_server(server)
     if is_episode_active():  # It need not be while a saved RunState is loaded.
@@ -109,11 +109,11 @@ async def _prepare_turn(agent: Agent[Any], context: RunContextWrapper[Any], tool
 
 
 def _declare(tools: list[FunctionTool]) -> None:
-    """`include_server_in_tool_names` may also shorten or respell an MCP tool's name, which must not escape a rule."""
+    """Declare the tools, with an alias for an MCP tool that `include_server_in_tool_names` shortened or respelt."""
     checker = current_checker()
     for tool in tools:
         if (name := guards.mcp_name_of(tool)) and name not in names_of(tool.name):
-            checker.own_names[tool.name] = name
+            checker.aliases[tool.name] = name
         definition = {"name": tool.name, "description": tool.description, "parameters": tool.params_json_schema}
         checker.declare([{**definition, "annotations": tool.mcp_annotations}])
 
@@ -145,7 +145,7 @@ class _Hooks(AgentHooks[Any]):
 
     async def on_start(self, context: Any, agent: Agent[Any]) -> None:
         await self._inner.on_start(context, agent)
-        _guard_members(agent)
+        _guard_tools_and_handoffs(agent)
 
     async def on_llm_start(
         self,
@@ -180,12 +180,12 @@ class _Hooks(AgentHooks[Any]):
         await self._inner.on_handoff(context, agent, source)
 
     async def on_tool_start(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool) -> None:
-        if _slipped_past(tool) and isinstance(context, ToolContext) and (ticket := await guards.admit(context)).denial:
+        if _is_unguarded(tool) and isinstance(context, ToolContext) and (ticket := await guards.admit(context)).denial:
             raise BlockedError(ticket.decision)
         await self._inner.on_tool_start(context, agent, tool)
 
     async def on_tool_end(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool, result: object) -> None:
-        if _slipped_past(tool) and isinstance(context, ToolContext):
+        if _is_unguarded(tool) and isinstance(context, ToolContext):
             guards.record(context, result)
         await self._inner.on_tool_end(context, agent, tool, result)
 
@@ -193,6 +193,6 @@ class _Hooks(AgentHooks[Any]):
         await self._inner.on_end(context, agent, output)
 
 
-def _slipped_past(tool: Tool) -> bool:
+def _is_unguarded(tool: Tool) -> bool:
     """Whether a tool reached the run unguarded, as it does where `get_all_tools` is replaced on the agent itself."""
     return isinstance(tool, FunctionTool | CustomTool) and not guards.is_guarded(tool)
