@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from yaml.composer import Composer
@@ -106,8 +106,8 @@ def read_yaml(text: str, name: str) -> list[Node]:
     if text.lstrip().startswith(("[", "{")):
         text = re.sub(r"(?m)^\t+", " ", text)  # JSON may be indented with tabs.
     try:
-        composer: Any = _Composer(text, name)
-        return [Node(composer.get_node()) for _ in iter(composer.check_node, False)]
+        composer = _Composer(text, name)
+        return [Node(cast(yaml.Node, composer.get_node())) for _ in iter(composer.check_node, False)]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -146,20 +146,19 @@ class _Composer(Composer, BaseResolver):
         event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
             self.get_event()
-            node: yaml.Node | None = self.anchors.get(event.anchor)
-            if node is None or node.end_mark is None:  # A node that has not ended would hold itself.
+            aliased: yaml.Node | None = self.anchors.get(event.anchor)
+            if aliased is None or aliased.end_mark is None:  # A node that has not ended would hold itself.
                 return _error(event, f"*{event.anchor} names no anchor above. If it is text, quote it.")
-            self._check_limits(event, self._depth, node)
-            return node
+            self._check_limits(event, self._depth, aliased)
+            return aliased
         self._check_limits(event, self._depth)
         self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, and PyYAML does not.
         self._depth += 1
-        node = self._checked(super().compose_node(parent, index), event)
-        self.anchors[event.anchor] = node
+        node = self.anchors[event.anchor] = self._checked(cast(yaml.Node, super().compose_node(parent, index)), event)
         self._depth -= 1
         return node
 
-    def _checked(self, node: Any, event: Any) -> yaml.Node:
+    def _checked(self, node: yaml.Node, event: Any) -> yaml.Node:
         if event.tag and event.tag.removeprefix(STANDARD_TAG) not in ("str", "map", "seq", "int", "float", "bool"):
             return _error(node, "YAML reads text that starts with ! as a tag. Put quotes around it.")
         if isinstance(node, yaml.ScalarNode):
