@@ -154,7 +154,7 @@ class _Composer(Composer, BaseResolver):
         self._check_limits(event, self._depth)
         self.anchors.pop(event.anchor, None)  # YAML lets a name be used again, and PyYAML does not.
         self._depth += 1
-        node = self.anchors[event.anchor] = self._checked(cast(yaml.Node, super().compose_node(parent, index)), event)
+        node = self.anchors[event.anchor] = self._checked(super().compose_node(parent, index), event)
         self._depth -= 1
         return node
 
