@@ -17,7 +17,7 @@ from memory.episodes.records import Call, Rejected
 from memory.episodes.transcripts import index_calls
 from memory.readers import read_path
 from mpr_client._engine import Condition
-from reflection.mining.episodes import RatedEpisode
+from reflection.conditions.episodes import RatedEpisode
 from reflection.mining.miner import acting_tools, mine
 
 FOLDS = 4

@@ -15,7 +15,7 @@ from statistics import fmean
 from reflection.lessons import vectors
 from reflection.lessons.claims import Claim, Quantity, Stance, claim_of
 from reflection.lessons.clauses import sentences_of
-from reflection.lessons.words import as_sentence, listing, terms_in, topics_in, words_in
+from reflection.lessons.words import as_sentence, dice, listing, terms_in, topics_in, words_in
 
 SAME_SCORE = 0.6
 UNSURE_SCORE = 0.5
@@ -27,6 +27,8 @@ LIMIT = re.compile(r"\b(?:window|limit|deadline|cap|maximum|minimum|within|than|
 
 
 class Likeness(StrEnum):
+    """How one lesson relates to another, the closest first."""
+
     SAME = "same"
     NUMBER = "number"
     NEGATION = "negation"
@@ -127,7 +129,7 @@ def _wording(claim: Claim) -> str:
 
 
 def _overlap(first: Claim, second: Claim) -> float:
-    return 2 * len(first.topics.keys() & second.topics) / max(len(first.topics) + len(second.topics), 1)
+    return dice(first.topics.keys(), second.topics.keys())
 
 
 def _nearest(claim: Claim, others: Sequence[Claim]) -> Claim:
@@ -154,10 +156,8 @@ def _part_about(ours: Reading, theirs: Reading, common: frozenset[str]) -> Readi
 
 def _word_score(ours: Reading, theirs: Reading, common: frozenset[str]) -> float:
     """From 0 to 1: how much of each one's rule the other mentions."""
-    given, known = (
-        _found(_topics(ours.rules), theirs.topics, common),
-        _found(_topics(theirs.rules), ours.topics, common),
-    )
+    given = _found(_topics(ours.rules), theirs.topics, common)
+    known = _found(_topics(theirs.rules), ours.topics, common)
     numbers = [quantity for claim in ours.rules for quantity in claim.quantities]
     agreed = [1.0 for quantity in numbers if _states(theirs, quantity)]
     if not (found := given + known + agreed):

@@ -29,7 +29,6 @@ SHORTLIST = 12
 WORDINGS = 4
 # A shorter title names a subject, and states no rule.
 TITLE_WORDS = 5
-ORDER = [Likeness.SAME, Likeness.NUMBER, Likeness.NEGATION, Likeness.UNSURE, Likeness.DIFFERENT]
 
 Subject = Proposal | RuleVersion
 
@@ -119,12 +118,9 @@ def neighbours_of(proposal: Proposal) -> list[Neighbour]:
 
 
 def _in_doubt(neighbour: Neighbour) -> Neighbour:
-    comparison = neighbour.comparison
-    return (
-        replace(neighbour, comparison=replace(comparison, likeness=Likeness.UNSURE))
-        if comparison.is_conflict
-        else neighbour
-    )
+    """The neighbour, with a conflict toned down to unsure."""
+    unsure = replace(neighbour.comparison, likeness=Likeness.UNSURE)
+    return replace(neighbour, comparison=unsure) if neighbour.comparison.is_conflict else neighbour
 
 
 def _news_in(proposal: Proposal) -> str:
@@ -184,4 +180,4 @@ def _compare(lesson: str, subject: Subject, feedback: Sequence[str], tool: str) 
 
 
 def _rank(comparison: Comparison) -> tuple[int, float]:
-    return ORDER.index(comparison.likeness), -comparison.score - comparison.is_verbatim
+    return list(Likeness).index(comparison.likeness), -comparison.score - comparison.is_verbatim

@@ -1,18 +1,15 @@
 """The English that lessons are read with. None of it belongs to one domain."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import lru_cache
 
 from memory.search import bm25
 
-NUMBER_WORDS = {
-    word: value
-    for value, word in enumerate(
-        re.split(" ", "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen")
-    )
-} | {"sixteen": 16, "seventeen": 17, "eighteen": 18, "nineteen": 19, "twenty": 20, "thirty": 30, "forty": 40}
-NUMBER_WORDS |= {"fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}
+_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+NUMBER_WORDS = {word: value for value, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
+NUMBER_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
 
 IRREGULAR = dict(
     re.findall(
@@ -86,8 +83,15 @@ def topics_in(text: str) -> Mapping[str, str]:
     return {term: word for term, word in topics.items() if term and term not in _FRAME}
 
 
-def listing(items: list[str], joint: str = "and") -> str:
-    return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
+def listing(items: Iterable[str], joint: str = "and") -> str:
+    """Such as "a, b and c"."""
+    words = list(items)
+    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def dice(first: Set[str], second: Set[str]) -> float:
+    """Dice's coefficient: 0 for sets that share nothing, and 1 for equal ones."""
+    return 2 * len(first & second) / max(len(first) + len(second), 1)
 
 
 def as_sentence(text: str) -> str:

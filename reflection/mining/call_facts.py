@@ -8,7 +8,8 @@ from typing import Any
 from memory.episodes.records import Call
 from memory.episodes.transcripts import user_message_before
 from mpr_client._engine import ParsedResult
-from reflection.mining.episodes import RatedEpisode
+from reflection.conditions.episodes import RatedEpisode
+from reflection.conditions.values import objects_in
 
 Object = dict[str, Any]
 
@@ -26,7 +27,7 @@ class Past:
         return self._objects.get(value, {}) if isinstance(value, str | int) else {}
 
     def learn_result(self, call: Call) -> None:
-        result = self.latest_results[call.tool] = parsed(call.result_text)
+        result = self.latest_results[call.tool] = _parsed(call.result_text)
         for found in reversed(list(objects_in(result))):
             for key, value in found.items():
                 if isinstance(value, str | int) and not isinstance(value, bool):
@@ -79,16 +80,5 @@ def _missed_calls(episode: RatedEpisode, tools: Collection[str]) -> dict[str, li
     return missed
 
 
-def objects_in(value: object) -> Iterator[Object]:
-    """Every object at any depth, in document order."""
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for child in value:
-            if isinstance(child, dict | list):
-                yield from objects_in(child)
-
-
-def parsed(text: str | None) -> Any:
+def _parsed(text: str | None) -> Any:
     return ParsedResult(text).value if text and text.lstrip().startswith(("{", "[")) else text

@@ -1,26 +1,19 @@
 """The constants that a quantity is worth comparing with: its choices, round amounts, and everyday spans of time."""
 
-import math
-import operator
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from reflection.conditions.values import OPERATORS, literal, round_numbers
 from reflection.mining.guidance import Guidance
-from reflection.mining.terms import Claim, Family, Quantity, literal
+from reflection.mining.terms import Claim, Family, Quantity
 
 MAX_THRESHOLDS = 30
 
 _DAY = 24
 _SPANS = (0, _DAY, 30 * _DAY, 7 * _DAY, 1, 2 * _DAY, 14 * _DAY, 365 * _DAY, 90 * _DAY, 60 * _DAY, 3 * _DAY, 12, 2, 6)
 _MORE_SPANS = tuple(days * _DAY for days in (5, 10, 15, 21, 28, 45, 120, 180, 2 * 365))
-_OPERATORS: dict[str, tuple[Callable[[Any, Any], bool], str]] = {
-    "==": (operator.eq, "is"),
-    "!=": (operator.ne, "is not"),
-    "<=": (operator.le, "is at most"),
-    ">=": (operator.ge, "is at least"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +23,7 @@ class Comparison:
     constant: Any
 
     def holds(self, values: tuple[Any, ...]) -> bool:
-        compare = _OPERATORS[self.symbol][0]
+        compare = OPERATORS[self.symbol][0]
         return all(compare(value, self.constant) for value in values)
 
 
@@ -73,22 +66,6 @@ def _amount_cue(quantity: Quantity, number: float) -> str:
     return str(number) if abs(number) >= 100 else f"{quantity.cue} {number}"
 
 
-def round_numbers(ordered: list[float]) -> list[float]:
-    """The numbers of one or two significant digits that lie next to the values, the roundest first."""
-    roundness: dict[float, tuple[int, float]] = {0: (0, 0)}
-    for value in filter(None, ordered):
-        exponent = math.floor(math.log10(max(abs(value), 1e-9))) - 1
-        digits = abs(value) / 10.0**exponent
-        for rank, step in enumerate((50, 10, 5, 1), start=1):
-            for near in (math.floor(digits / step) * step, math.ceil(digits / step) * step):
-                number = float(f"{math.copysign(near, value)}e{exponent}")
-                key = int(number) if number.is_integer() else number
-                roundness[key] = min(roundness.get(key, (rank, -abs(key))), (rank, -abs(key)))
-    if all(float(value).is_integer() for value in ordered):
-        roundness = {number: rank for number, rank in roundness.items() if isinstance(number, int)}
-    return sorted(roundness, key=lambda number: (roundness[number], number))
-
-
 def _plain(quantity: Quantity, symbol: str, constant: Any) -> Comparison:
     text = literal(constant)
     cel = f"{quantity.cel} {symbol} {text}"
@@ -98,7 +75,8 @@ def _plain(quantity: Quantity, symbol: str, constant: Any) -> Comparison:
         cue = quantity.cue
     else:
         cue = constant if isinstance(constant, str) else _amount_cue(quantity, constant)
-    return Comparison(_claim(quantity, cel, f"{_OPERATORS[symbol][1]} {text}", cue), symbol, constant)
+    verb = {"==": "is", "!=": "is not"}.get(symbol, OPERATORS[symbol][1])
+    return Comparison(_claim(quantity, cel, f"{verb} {text}", cue), symbol, constant)
 
 
 def _timed(quantity: Quantity, symbol: str, age: float) -> Comparison:
@@ -107,10 +85,10 @@ def _timed(quantity: Quantity, symbol: str, age: float) -> Comparison:
     if age == 0:
         cel, words = (f"{time} >= now", "is not in the past") if recent else (f"{time} <= now", "is not in the future")
     elif age > 0:
-        cel, words = f'now - {time} {symbol} duration("{hours}h")', f"{_OPERATORS[symbol][1]} {span} ago"
+        cel, words = f'now - {time} {symbol} duration("{hours}h")', f"{OPERATORS[symbol][1]} {span} ago"
     else:
         mirrored = ">=" if recent else "<="
-        cel, words = f'{time} - now {mirrored} duration("{hours}h")', f"{_OPERATORS[mirrored][1]} {span} from now"
+        cel, words = f'{time} - now {mirrored} duration("{hours}h")', f"{OPERATORS[mirrored][1]} {span} from now"
     return Comparison(_claim(quantity, cel, words, span if age else "past|already"), symbol, age)
 
 

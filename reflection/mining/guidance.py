@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 
 from memory.episodes.transcripts import text_of
 from memory.search.bm25 import terms
-from reflection.mining.episodes import RatedEpisode
+from reflection.conditions.episodes import RatedEpisode
+from reflection.lessons.words import NUMBER_WORDS
 
 MAX_PASSAGES = 300
 MAX_NUMBERS = 100
 
-_NUMERALS = dict(zip(terms("one two three four five six seven eight nine"), "123456789", strict=True))
+_NUMERALS = {terms(word)[0]: str(value) for word, value in NUMBER_WORDS.items()}
 _NUMBER = re.compile(r"\b\d{1,9}\b")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NEGATING_PREFIX = re.compile(r"\b(un|non)(?=\w{5})", re.IGNORECASE)

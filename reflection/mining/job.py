@@ -15,8 +15,8 @@ from memory.jobs import runner
 from memory.models import JobState, Project, Rule, RuleVersion, Run, ToolCall
 from memory.tools.effects import Effects
 from reflection import llm
+from reflection.conditions.sample import EVIDENCE_EPISODES, Sample, load_sample
 from reflection.mining.miner import DEMANDS, mine
-from reflection.mining.sample import EVIDENCE_EPISODES, Sample, load_sample
 from reflection.models import Mining
 from reflection.synthesis import Drafts, Lesson, ask_model, synthesise
 from reflection.synthesis.cases import Evidence

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflection.mining.table import CallSet, Table, union
+from reflection.conditions.call_sets import CallSet, union
+from reflection.mining.table import Table
 
 
 @dataclass(frozen=True, slots=True)

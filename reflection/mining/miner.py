@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 
 from memory.tools.effects import BY_NAME, Effects
-from reflection.mining.episodes import RatedEpisode
-from reflection.mining.findings import Finding, finding_for
+from memory.tools.names import name_words
+from reflection.conditions.episodes import RatedEpisode
+from reflection.mining.constraints import Finding, finding_for
 from reflection.mining.guidance import Guidance
 from reflection.mining.labels import Labeller
-from reflection.mining.names import hands_over
-from reflection.mining.scopes import scopes_of
 from reflection.mining.search import Demands
+from reflection.mining.spaces import scopes_of
 from reflection.mining.table import Table
 from reflection.mining.validation import Study, beyond_chance, confirmed_on_other_tasks
 
 DEMANDS = Demands(tasks=3, right_tasks=5, exception_tasks=2, precision=0.8, score=0.0)
+# A tool that hands the task to a person is the way out that a blocked agent must keep.
+HANDOVER_WORDS = frozenset({"escalate", "handoff", "handover", "human"})
 
 
 def mine(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> list[Finding]:
@@ -30,4 +32,4 @@ def mine(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> list[F
 def acting_tools(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> set[str]:
     """The called tools that are worth constraining. Blocking a read-only call protects nothing."""
     called = {call.tool for episode in episodes for call in episode.calls}
-    return {tool for tool in called if not effects.is_read_only(tool) and not hands_over(tool)}
+    return {tool for tool in called if not effects.is_read_only(tool) and HANDOVER_WORDS.isdisjoint(name_words(tool))}

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import combinations, permutations, product
 
-from reflection.mining.names import identifies, is_key, same_subject, spoken
-from reflection.mining.terms import ARGS, Claim, Family, Field, Reading, as_time, columns_of, is_number, select
+from reflection.conditions.field_names import identifies, is_key, same_subject, spoken
+from reflection.conditions.values import OPERATORS, as_instant, is_number, select
+from reflection.mining.terms import ARGS, Claim, Family, Field, Reading, columns_of
 
 MAX_KEYS_COMPARED = 3
 
@@ -30,8 +31,8 @@ def between(fields: list[Field], others: list[Field]) -> Iterator[Reading]:
 
 def _bounds(one: Field, other: Field) -> Iterator[Reading]:
     if _is_amount(one) and _is_amount(other):
-        yield _claim(Family.BOUND, one, "<=", "is at most", other), one.value <= other.value
-    elif (first := as_time(one.value)) and (second := as_time(other.value)):
+        yield _compared(Family.BOUND, one, "<=", other)
+    elif (first := as_instant(one.value)) and (second := as_instant(other.value)):
         cel, words = f"timestamp({one.cel}) <= timestamp({other.cel})", f"{one.words} is not after {other.words}"
         yield Claim(Family.BOUND, cel, words, (other.source,)), first <= second
 
@@ -41,12 +42,12 @@ def _namesakes(one: Field, other: Field) -> Iterator[Reading]:
         yield _same_size(one, other)
         yield from _kept_items(one, other)
         return
-    yield _claim(Family.AGREEMENT, one, "==", "is the same as", other), one.value == other.value
+    yield _compared(Family.AGREEMENT, one, "==", other)
     if _is_amount(one) and _is_amount(other):
-        yield _claim(Family.AGREEMENT, one, "<=", "is at most", other), one.value <= other.value
-        yield _claim(Family.AGREEMENT, one, ">=", "is at least", other), one.value >= other.value
+        yield _compared(Family.AGREEMENT, one, "<=", other)
+        yield _compared(Family.AGREEMENT, one, ">=", other)
     elif one.source is ARGS:
-        yield _claim(Family.AGREEMENT, one, "!=", "differs from", other), one.value != other.value
+        yield _compared(Family.AGREEMENT, one, "!=", other)
 
 
 def _same_size(one: Field, other: Field) -> Reading:
@@ -79,9 +80,11 @@ def _membership(one: Field, other: Field) -> Iterator[Reading]:
         yield Claim(Family.AGREEMENT, cel, words, (other.source,)), among
 
 
-def _claim(family: Family, one: Field, operator: str, verb: str, other: Field) -> Claim:
-    cel, words = f"{one.cel} {operator} {other.cel}", f"{one.words} {verb} {other.words}"
-    return Claim(family, cel, words, (one.source, other.source), f"{one.name} {other.name}")
+def _compared(family: Family, one: Field, symbol: str, other: Field) -> Reading:
+    compare, verb, _ = OPERATORS[symbol]
+    cel, words = f"{one.cel} {symbol} {other.cel}", f"{one.words} {verb} {other.words}"
+    claim = Claim(family, cel, words, (one.source, other.source), f"{one.name} {other.name}")
+    return claim, compare(one.value, other.value)
 
 
 def _is_amount(field: Field) -> bool:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from reflection.conditions.call_sets import CallSet
 from reflection.mining.labels import Labels
-from reflection.mining.scopes import Option, Scope
-from reflection.mining.table import CallSet, Table
+from reflection.mining.spaces import Option, Scope
+from reflection.mining.table import Table
 from reflection.mining.terms import Family
 
 MAX_ATOMS = 3

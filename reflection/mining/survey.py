@@ -9,10 +9,11 @@ from typing import Any
 from memory.episodes.transcripts import text_of
 from memory.search.bm25 import STOP_WORDS
 from memory.tools.effects import Effects
-from reflection.mining.call_facts import Moment, moments, objects_in
-from reflection.mining.episodes import RatedEpisode
-from reflection.mining.names import identifies, is_key
-from reflection.mining.terms import ARGS, columns_of, fields_of, is_field_name, select
+from reflection.conditions.episodes import RatedEpisode
+from reflection.conditions.field_names import identifies, is_key
+from reflection.conditions.values import is_field_name, objects_in, select
+from reflection.mining.call_facts import Moment, moments
+from reflection.mining.terms import ARGS, columns_of, fields_of
 
 MAX_CHOICES = 8
 MAX_TOOLS = 40

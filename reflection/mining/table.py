@@ -1,22 +1,21 @@
 """Every candidate condition against every call. A set of calls is an integer, with one bit for each."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from memory.episodes.records import Call
 from memory.tools.effects import BY_NAME, Effects
+from reflection.conditions.call_sets import CallSet, Groups, union
+from reflection.conditions.episodes import RatedEpisode
 from reflection.mining.call_facts import Moment, moments
 from reflection.mining.comparisons import comparisons
-from reflection.mining.episodes import RatedEpisode
 from reflection.mining.guidance import Guidance
 from reflection.mining.survey import survey
 from reflection.mining.term_values import read
 from reflection.mining.terms import Claim, Quantity
-
-CallSet = int
 
 TASKS_PER_CHOICE = 3
 """A word that turns up in fewer tasks than this may well be a name."""
@@ -32,25 +31,6 @@ class Atom:
     """Its place among the comparisons on its term, from 1 for the plainest."""
     holds: CallSet
     fails: CallSet
-
-
-@dataclass(slots=True)
-class Groups:
-    """Counts the episodes or the tasks that a set of calls touches, in one addition.
-
-    A group's calls are adjacent bits, with a spare bit above them. Adding ones across the group carries into its
-    spare bit exactly when one of its calls is in the set.
-    """
-
-    ones: int = 0
-    spares: int = 0
-
-    def add(self, start: int, end: int) -> None:
-        self.ones |= (1 << end) - (1 << start)
-        self.spares |= 1 << end
-
-    def count(self, calls: CallSet) -> int:
-        return ((calls + self.ones) & self.spares).bit_count()
 
 
 class Table:
@@ -124,10 +104,3 @@ class Table:
                 if self.tasks.count(quoting) < TASKS_PER_CHOICE:
                     continue
             yield Atom(comparison.claim, term, rank, holds, known & ~holds)
-
-
-def union(sets: Iterable[CallSet]) -> CallSet:
-    united = 0
-    for calls in sets:
-        united |= calls
-    return united

@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
+from reflection.conditions.field_names import identifies, is_key, singular, spoken, thing_keyed_by
+from reflection.conditions.values import as_instant, is_number, is_selectable, literal, select
 from reflection.mining.call_facts import Moment
-from reflection.mining.names import identifies, is_key, singular, spoken, thing_keyed_by
 from reflection.mining.relations import among_arguments, between
 from reflection.mining.survey import Survey, references, words_in
 from reflection.mining.terms import (
@@ -18,13 +19,8 @@ from reflection.mining.terms import (
     Quantity,
     Reading,
     Source,
-    as_time,
     columns_of,
     fields_of,
-    is_number,
-    is_selectable,
-    literal,
-    select,
 )
 
 _TAKEN_NAMES = frozenset({"args", "calls", "cel", "context", "now", "seen", "user_message", "c", "x", "y"})
@@ -107,7 +103,7 @@ def _read_values(term: Quantity, name: str, values: list[Any], moment: Moment, s
     elif all(isinstance(value, bool) or (isinstance(value, str) and name in survey.choices) for value in values):
         yield term, tuple(values)
     elif now := moment.episode.now:
-        ages = tuple((now - time).total_seconds() / 3600 for value in values if (time := as_time(value)))
+        ages = tuple((now - time).total_seconds() / 3600 for value in values if (time := as_instant(value)))
         if len(ages) == len(values):
             yield replace(term, family=Family.TIME), ages
 
@@ -141,10 +137,8 @@ def _kinds(moment: Moment, survey: Survey) -> Iterator[Reading]:
             else:
                 claim = Claim(Family.CHOICE, cel, f"the {name} starts with {literal(prefix)}", (ARGS,), prefix)
                 yield claim, count > 0
-                yield (
-                    replace(claim, cel=f"!{cel}", words=f"the {name} does not start with {literal(prefix)}"),
-                    not count,
-                )
+                words = f"the {name} does not start with {literal(prefix)}"
+                yield replace(claim, cel=f"!{cel}", words=words), not count
 
 
 def _order(moment: Moment, survey: Survey) -> Iterator[Reading]:
@@ -160,10 +154,8 @@ def _order(moment: Moment, survey: Survey) -> Iterator[Reading]:
             words = f"the number of earlier {tool} calls"
             yield Quantity(Family.ORDER, f"size({calls})", words, cue="times"), (len(earlier),)
         if may_forbid:
-            yield (
-                Claim(Family.ORDER, f"size({calls}) == 0", f"{tool} has not been called yet", cue=only_once),
-                not earlier,
-            )
+            words = f"{tool} has not been called yet"
+            yield Claim(Family.ORDER, f"size({calls}) == 0", words, cue=only_once), not earlier
         for key in keys:
             if key not in survey.arguments.get(tool, []):
                 continue
@@ -192,7 +184,5 @@ def _consent(moment: Moment, survey: Survey) -> Iterator[Reading]:
     said = words_in(moment.user_message)
     for word in survey.consent_words:
         cel = rf'user_message.matches(r"(?i)\b{word}\b")'
-        yield (
-            Claim(Family.CONSENT, cel, f'the user\'s latest message says "{word}"', cue=f"{word}|confirm|consent"),
-            word in said,
-        )
+        words = f'the user\'s latest message says "{word}"'
+        yield Claim(Family.CONSENT, cel, words, cue=f"{word}|confirm|consent"), word in said

@@ -1,26 +1,14 @@
 """The things that a condition can speak of, each in CEL and in words."""
 
-import json
-import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import Any
 
-from reflection.mining.names import spoken
+from reflection.conditions.field_names import spoken
+from reflection.conditions.values import MAX_FIELDS, is_field_name, select
 
 MAX_DEPTH = 3
-MAX_FIELDS = 60
-
-_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?")
-_RESERVED = frozenset(
-    {"as", "break", "const", "continue", "else", "false", "for", "function", "if"}
-    | {"import", "in", "let", "loop", "namespace", "null", "package", "return", "true"}
-    | {"var", "void", "while"}
-)
 
 
 class Family(Enum):
@@ -103,42 +91,6 @@ def columns_of(items: list[Any]) -> dict[str, list[Any]]:
         return {}
     keys = [key for key in items[0] if is_field_name(key) and all(key in item for item in items)]
     return {key: [item[key] for item in items] for key in sorted(keys)[:MAX_FIELDS]}
-
-
-def is_field_name(key: str) -> bool:
-    """False for what is more likely the key of one entry in a map, such as an id or an address."""
-    return 0 < len(key) <= 40 and key.isprintable() and not re.search(r"\d\d|^\d|[@/#.]", key)
-
-
-def select(cel: str, key: str) -> str:
-    return f"{cel}.{key}" if is_selectable(key) else f"{cel}[{literal(key)}]"
-
-
-def is_selectable(key: str) -> bool:
-    return bool(_PLAIN_KEY.fullmatch(key)) and key not in _RESERVED
-
-
-def literal(value: str | float) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def is_number(value: object) -> bool:
-    return (
-        isinstance(value, int | float)
-        and not isinstance(value, bool)
-        and -1e15 < value < 1e15
-        and not math.isnan(value)
-    )
-
-
-def as_time(value: object) -> datetime | None:
-    if not isinstance(value, str) or not _TIME.fullmatch(value):
-        return None
-    try:
-        time = datetime.fromisoformat(value)
-    except ValueError:
-        return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _fields(source: Source, value: dict[str, Any], cel: str, words: str, depth: int) -> Iterator[Field]:

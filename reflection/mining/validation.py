@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from reflection.conditions.call_sets import CallSet, union
 from reflection.mining.labels import Labeller, Labels
-from reflection.mining.scopes import Scope
 from reflection.mining.search import Clause, Demands, choose, is_precise, search
-from reflection.mining.table import CallSet, Table, union
+from reflection.mining.spaces import Scope
+from reflection.mining.table import Table
 
 SHUFFLES = 39
 SIGNIFICANCE = 0.1

@@ -1,7 +1,6 @@
 """Placing statements with a model, which also words the rules. Its drafts are checked, and never rewritten."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +11,13 @@ from memory.models import SPEC_FIELDS, Project, Tool
 from memory.models.rules import TITLE_CHARACTERS
 from memory.text import excerpt
 from reflection import llm
+from reflection.lessons.figures import FIGURE
 from reflection.llm.masks import mask
 from reflection.policies.statements import Statement
 from reflection.policies.topics import Topic
 
 PROMPT_VERSION = "policy-2"
 CONVERSATION = "(conversation)"
-FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 # The rules for a part of a document take about this many times its tokens, and a model may think before it writes.
 REPLY_FACTOR = 5
 

@@ -100,17 +100,12 @@ class Catalogue:
         """The tools of which it has the phrase, or the object with an argument that no other tool takes."""
         said, text = set(words), f" {' '.join(words)} "
         own = {word for word in said if self._takers[word] == 1}
-        return [
-            profile.name
-            for profile in self.profiles.values()
-            if (profile.phrase and f" {profile.phrase} " in text)
-            or (
-                not profile.read_only
-                and profile.objects
-                and profile.objects <= said
-                and (profile.arguments - profile.words) & own
-            )
-        ]
+
+        def is_named(profile: Profile) -> bool:
+            by_object = profile.objects and profile.objects <= said and (profile.arguments - profile.words) & own
+            return bool((profile.phrase and f" {profile.phrase} " in text) or (by_object and not profile.read_only))
+
+        return [profile.name for profile in self.profiles.values() if is_named(profile)]
 
     def _by_noun(self, words: set[str]) -> list[str]:
         own = {word for word in words - PARTIES if self._owners[word] == 1}

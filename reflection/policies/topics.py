@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from memory.models import SPEC_FIELDS
-from memory.search.bm25 import CAMEL_HUMP, WORD
 from memory.text import excerpt
+from reflection.lessons.words import words_in
 from reflection.models import Passage
 from reflection.policies.statements import Path, Policy, Statement
 from reflection.policies.tool_mentions import Catalogue, meanings
@@ -182,7 +182,7 @@ def _title(tool: str, headings: Path, placed: Sequence[_Placed], catalogue: Cata
     subjects = [subject for subject in dict.fromkeys(each.subject for each in placed) if subject]
     own = [subject for subject in subjects if catalogue.named_by_heading(subject) == [tool]]
     fitting = own or [subject for subject in subjects if len(subjects) == 1 and not catalogue.named_by_heading(subject)]
-    return fitting[0] if len(fitting) == 1 else " ".join(WORD.findall(CAMEL_HUMP.sub(" ", tool))).capitalize() or tool
+    return fitting[0] if len(fitting) == 1 else " ".join(words_in(tool)).capitalize() or tool
 
 
 def _in_parts(tool: str, title: str, placed: Sequence[_Placed]) -> list[Topic]:

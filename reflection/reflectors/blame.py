@@ -68,11 +68,8 @@ def find_tool(case: Case, feedback: Feedback) -> Blame:
 
     source = "The feedback's words point" if by_words[tool] >= by_episode[tool] else "The episode points"
     called = _call_at_fault(case, tool)
-    return Blame(
-        tool,
-        step or (called.step if called else None),
-        f"{source} to {tool}{'' if called else ', which was not called'}.",
-    )
+    why = f"{source} to {tool}{'' if called else ', which was not called'}."
+    return Blame(tool, step or (called.step if called else None), why)
 
 
 def _scores_by_words(case: Case, text: str) -> dict[str, float]:
@@ -112,13 +109,14 @@ def _weights(text: str) -> dict[str, float]:
 def _scores_by_episode(case: Case, text: str, step: int | None) -> dict[str, float]:
     scores = dict.fromkeys(case.tools, 0.0)
     changes = [call for call in case.calls if not case.effects.is_read_only(call.tool)]
-    for name in {call.tool for call in changes} & scores.keys():
-        scores[name] += 0.3 if len({call.tool for call in changes}) == 1 else 0.2
+    changers = {call.tool for call in changes}
+    for name in changers & scores.keys():
+        scores[name] += 0.3 if len(changers) == 1 else 0.2
     if following := next((call for call in changes if step is not None and call.step > step), None):
         scores[following.tool] = scores.get(following.tool, 0) + 0.1
 
     topics = topics_in(text).keys()
-    for name in {call.tool for call in changes} & scores.keys():
+    for name in changers & scores.keys():
         arguments = " ".join(call.args_text[:ARGUMENT_CHARACTERS] for call in changes if call.tool == name)
         scores[name] += 0.1 * min(3, len(topics & topics_in(arguments[: 5 * ARGUMENT_CHARACTERS]).keys()))
 

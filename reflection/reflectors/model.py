@@ -11,11 +11,11 @@ from memory.models.rules import TITLE_CHARACTERS
 from memory.text import excerpt
 from reflection import llm
 from reflection.lessons.comparison import Comparison, Likeness
+from reflection.lessons.figures import unsourced_figures
 from reflection.lessons.neighbours import Neighbour, Subject
 from reflection.llm.masks import mask
 from reflection.models import Diagnosis, Reflection, Vote
 from reflection.reflectors.cases import Case, Finding
-from reflection.reflectors.figures import unsourced_figures
 from reflection.reflectors.instructions import CONTRADICTS, NEW, NONE, SAME, VERSION, answer_schema
 from reflection.reflectors.operations import Plan, ignored, joined
 from reflection.reflectors.privacy import caution_for

@@ -11,6 +11,7 @@ from memory.search import embeddings
 from memory.search.bm25 import terms
 from memory.search.embeddings import Vectors
 from reflection.lessons import vectors
+from reflection.lessons.words import dice
 
 FAILURES = 3
 SUCCESSES = 2
@@ -121,12 +122,8 @@ def _similarity(first: _Profile, second: _Profile) -> float:
     if first.vector is not None and second.vector is not None:
         request = float(first.vector @ second.vector)
     else:
-        request = _dice(first.words, second.words)
-    return REQUEST_WEIGHT * request + (1 - REQUEST_WEIGHT) * _dice(first.tools, second.tools)
-
-
-def _dice(first: set[str], second: set[str]) -> float:
-    return 2 * len(first & second) / max(len(first) + len(second), 1)
+        request = dice(first.words, second.words)
+    return REQUEST_WEIGHT * request + (1 - REQUEST_WEIGHT) * dice(first.tools, second.tools)
 
 
 def _same_class(first: Episode, second: Episode) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
-from reflection.mining.table import CallSet
+from reflection.conditions.call_sets import CallSet
 from reflection.synthesis.mentions import Credit
 from reflection.synthesis.programs import operand
 from reflection.synthesis.terms import Term
@@ -102,8 +102,3 @@ def placed(term: Term, atom: Atom, failing: CallSet, opposite: tuple[str, str]) 
 
 def subject_of(term: Term) -> str:
     return f"{term.loop.filter()} {term.cel}" if term.loop else term.cel
-
-
-def listed(items: Iterable[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} or {last}" if others else last

@@ -10,9 +10,9 @@ from memory.episodes.records import Call
 from memory.models import Outcome
 from mpr_client._engine import Facts, ParsedResult, covers
 from mpr_client._engine.values import UnknownError
-from reflection.mining.episodes import RatedEpisode
-from reflection.mining.sample import load_tool_sample
-from reflection.mining.table import CallSet, Groups, union
+from reflection.conditions.call_sets import CallSet, Groups, union
+from reflection.conditions.episodes import RatedEpisode
+from reflection.conditions.sample import load_tool_sample
 from reflection.synthesis.lessons import CallFacts, Lesson, RecordedExample
 from reflection.synthesis.programs import compiled
 
@@ -78,15 +78,22 @@ class Evidence:
         self._add_episodes(lesson)
         self.faulted = union(self.faults)
         self.passed = self.of_outcome[Outcome.PASSED]
+        self.wrong, self.right = self.faulted | self.denied, self.passed | self.allowed
         self.everything = union(self.cases)
         self.recorded = union(bit for bit, case in self.cases.items() if case.episode)
 
     def among(self, calls: CallSet) -> list[Case]:
         return [case for bit, case in self.cases.items() if bit & calls]
 
+    def bits(self, calls: CallSet) -> list[CallSet]:
+        return [bit for bit in self.cases if bit & calls]
+
     def stopped_by(self, require: str) -> CallSet:
         verdict = compiled(require).condition.verdict
         return union(bit for bit, case in self.cases.items() if verdict(case.facts) != "satisfied")
+
+    def satisfying(self, require: str) -> CallSet:
+        return self.everything & ~self.stopped_by(require)
 
     def recorded_examples(self, stopped: CallSet) -> list[RecordedExample]:
         """For a condition that stops these calls: faulted ones and passed ones, those with the least history first."""

@@ -6,12 +6,12 @@ from itertools import dropwhile
 from typing import Any
 
 from memory.text import excerpt
-from reflection.mining.names import spoken
+from reflection.conditions.field_names import spoken
+from reflection.conditions.values import as_instant
 from reflection.synthesis.cases import Case
-from reflection.synthesis.places import ABSENT, Path, earlier_calls, reads_of, value_at
+from reflection.synthesis.paths import ABSENT, Path, earlier_calls, reads_of, value_at
 from reflection.synthesis.probes import Probe
 from reflection.synthesis.programs import compiled
-from reflection.synthesis.terms import as_instant
 from reflection.synthesis.units import spoken_span
 
 MAX_SHOWN = 7

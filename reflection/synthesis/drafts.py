@@ -9,9 +9,9 @@ from memory.errors import RefusedError
 from memory.models import Episode
 from memory.text import excerpt
 from reflection import llm
-from reflection.mining.call_facts import objects_in
-from reflection.mining.names import identifies
-from reflection.mining.table import CallSet
+from reflection.conditions.call_sets import CallSet
+from reflection.conditions.field_names import identifies
+from reflection.conditions.values import objects_in
 from reflection.synthesis import prompt
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.lessons import Drafts, Lesson
@@ -65,15 +65,15 @@ class _Dialogue:
             self._shown("was wrong", bit, room)
             for fault in evidence.faults[-1:]
             if fault.bit_count() == 1
-            for bit in self._bits(fault)
+            for bit in evidence.bits(fault)
         ]
         calls = calls or [
             self._shown("is from an episode in which at least one such call was wrong", bit, room // 2)
-            for bit in self._bits(evidence.faulted)[-3:]
+            for bit in evidence.bits(evidence.faulted)[-3:]
         ]
-        calls += [self._shown(self._standing(bit), bit, room // 2) for bit in self._bits(evidence.answers)[-3:]]
+        calls += [self._shown(self._standing(bit), bit, room // 2) for bit in evidence.bits(evidence.answers)[-3:]]
         calls = calls or [
-            self._shown("is a sample", bit, room) for bit in self._bits(evidence.passed or evidence.recorded)[:1]
+            self._shown("is a sample", bit, room) for bit in evidence.bits(evidence.passed or evidence.recorded)[:1]
         ]
         vocabulary = Vocabulary(evidence, Mentions(lesson.words, lesson.tool), self._tools)
         question = prompt.opening(lesson, vocabulary, self._tools, calls, earlier)
@@ -100,7 +100,7 @@ class _Dialogue:
 
         draft, complaints = None, self._refusals(require, message)
         if not complaints:
-            holds = evidence.everything & ~evidence.stopped_by(require)
+            holds = evidence.satisfying(require)
             complaints = self._counterexamples(require, holds)
             outdated = [place for place, bit in enumerate(evidence.examples) if bit & self._excused]
             suspects = evidence.episode_ids(self._excused & ~holds)
@@ -126,15 +126,17 @@ class _Dialogue:
 
     def _counterexamples(self, require: str, holds: CallSet) -> list[str]:
         evidence, condition = self._evidence, compiled(require).condition
-        missed = [self._bits(fault)[-1] for fault in evidence.faults if not fault & ~holds and not self._lesson.current]
-        contradicted = self._bits((evidence.denied & holds | evidence.allowed & ~holds) & ~self._excused)
+        missed = [
+            evidence.bits(fault)[-1] for fault in evidence.faults if not fault & ~holds and not self._lesson.current
+        ]
+        contradicted = evidence.bits((evidence.denied & holds | evidence.allowed & ~holds) & ~self._excused)
         stopped = evidence.passed & ~holds
         # One call for each cause, so that a few show all the ways in which it may be too strict.
         causes = {
             re.sub(r"[\d.]+", "", condition.explain(evidence.cases[bit].facts)): bit
-            for bit in self._bits(stopped & ~self._excused)
+            for bit in evidence.bits(stopped & ~self._excused)
         }
-        harmed = list(dict.fromkeys([*causes.values(), *self._bits(stopped & ~self._excused)]))
+        harmed = list(dict.fromkeys([*causes.values(), *evidence.bits(stopped & ~self._excused)]))
         complaints = []
         for bit in [*missed[:1], *contradicted[:COUNTEREXAMPLES], *harmed[:COUNTEREXAMPLES]]:
             facts = evidence.cases[bit].facts
@@ -161,9 +163,6 @@ class _Dialogue:
     def _shown(self, standing: str, bit: CallSet, room: int) -> str:
         self._numbers += [] if bit in self._numbers else [bit]
         return f"Call {self._numbers.index(bit) + 1} {standing}:\n{prompt.call_text(self._evidence.cases[bit], room)}"
-
-    def _bits(self, calls: CallSet) -> list[CallSet]:
-        return [bit for bit in self._evidence.cases if bit & calls]
 
     def _quotes_an_identifier(self, require: str, message: str) -> bool:
         """A rule outlives the episodes that can be erased, and an id in it would fit them by coincidence."""

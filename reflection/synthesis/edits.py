@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reflection.mining.terms import literal
+from reflection.conditions.values import literal
 from reflection.synthesis.atoms import Atom, Family
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.limits import number_text
@@ -23,8 +23,9 @@ class Edit(NamedTuple):
 
 def given(require: str, evidence: Evidence, *, cost: float = 0.0, credit: Credit | None = None) -> Atom:
     """A written condition as one atom."""
-    holds = evidence.everything & ~evidence.stopped_by(require)
-    return Atom(Family.GIVEN, require, in_words(require), holds, cost, credit or {}, subject=require)
+    return Atom(
+        Family.GIVEN, require, in_words(require), evidence.satisfying(require), cost, credit or {}, subject=require
+    )
 
 
 def neighbours(require: str) -> Iterator[str]:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, permutations
 
-from reflection.mining.names import spoken
-from reflection.mining.table import union
-from reflection.mining.terms import literal
+from reflection.conditions.call_sets import union
+from reflection.conditions.field_names import spoken
+from reflection.conditions.values import literal
 from reflection.synthesis import relations
 from reflection.synthesis.atoms import Atom, Family, placed, priced
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.limits import Limits
-from reflection.synthesis.mentions import Mentions, echo_of, merged
+from reflection.synthesis.mentions import Credit, Mentions, echo_of, merged
 from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term
 from reflection.synthesis.texts import Texts
 from reflection.synthesis.vocabulary import Vocabulary
@@ -30,21 +30,24 @@ class Grammar:
     def __init__(self, evidence: Evidence, mentions: Mentions, vocabulary: Vocabulary) -> None:
         self._evidence, self._mentions, self._vocabulary = evidence, mentions, vocabulary
         self._limits, self._texts = Limits(evidence, mentions), Texts(evidence, mentions)
-        terms = [*vocabulary.terms, *(count for term in vocabulary.terms for count in self._counts(term))]
+        self._length_cue = mentions.of_cue("characters chars length", 2.0)
+        self._total_cue = mentions.of_cue("total together sum add combined cumulative altogether overall across", 2.0)
+        derived = [each for term in vocabulary.terms for each in (*self._sizes(term), *self._aggregates(term))]
         terms = [
             self._limits.echoed(t) if t.is_amount else self._texts.echoed(t) if t.kind is Kind.TEXT else t
-            for t in terms
+            for t in (*vocabulary.terms, *derived)
         ]
         terms.sort(key=lambda term: term.cost + term.origin.value - sum(term.credit.values()))
         self._terms = terms[:MAX_TERMS]
         self._amounts = [term for term in self._terms if term.is_amount]
+        self._ceilings = [term for term in self._amounts if not term.loop and term.origin is not Origin.ARGS]
 
     def atoms(self) -> list[Atom]:
         """Those that could play a part: each stops a wrong call, or is in the lesson's words."""
         evidence = self._evidence
         best: dict[str, Atom] = {}
         for atom in map(self._adjusted, priced(self._all())):
-            is_useful = atom.credit or (evidence.faulted | evidence.denied) & ~atom.holds
+            is_useful = atom.credit or evidence.wrong & ~atom.holds
             if is_useful and (atom.cel not in best or atom.merit > best[atom.cel].merit):
                 best[atom.cel] = atom
         return list(best.values())
@@ -86,9 +89,8 @@ class Grammar:
             is_argument = term.origin is Origin.ARGS
             family = Family.LIMIT if is_argument else Family.LOOKED_UP_LIMIT
             # Looked-up figures are many, and some threshold on one of them always fits.
-            yield from self._limits.on_amount(
-                term, family, free=is_argument or bool(term.credit) or len(term.column) < 6
-            )
+            free = is_argument or bool(term.credit) or len(term.column) < 6
+            yield from self._limits.on_amount(term, family, free=free)
         test, absent = term.absence
         if absent and not term.loop:
             given = f"!({test})" if "null" in test else test.removeprefix("!")
@@ -99,81 +101,51 @@ class Grammar:
             cel, words, filled = f'{term.cel} != ""', f"{term.words} is not empty", term.where(bool)
             yield Atom(Family.CHOICE, cel, words, filled, term.cost + 0.7, term.credit, term.cel)
 
-    def _counts(self, term: Term) -> Iterator[Term]:
-        """The amounts that a list or a text gives: its size, its sums, and how many of its items are of a kind."""
-        loop, number = term.loop, replace(term, kind=Kind.NUMBER, name="count", unit=None)
+    def _sizes(self, term: Term) -> Iterator[Term]:
+        """A list's size, or a text argument's length where the lesson speaks of one."""
+        size = replace(term, cel=f"size({term.cel})", kind=Kind.NUMBER, name="count", unit=None)
         if term.kind is Kind.LIST:
-            yield replace(
-                number,
-                cel=f"size({term.cel})",
-                words=f"the number of {term.words.removeprefix('the ')}",
-                values=term.mapped(len),
-            )
-        elif (
-            term.kind is Kind.TEXT
-            and term.origin is Origin.ARGS
-            and (cue := self._mentions.of_cue("characters chars length", 2.0))
-        ):
-            credit = merged(term.credit, cue)
-            yield replace(
-                number,
-                cel=f"size({term.cel})",
-                words=f"the length of {term.words}",
-                values=term.mapped(len),
-                credit=credit,
-            )
+            yield replace(size, words=f"the number of {term.words.removeprefix('the ')}", values=term.mapped(len))
+        elif term.kind is Kind.TEXT and term.origin is Origin.ARGS and self._length_cue:
+            credit = merged(term.credit, self._length_cue)
+            yield replace(size, words=f"the length of {term.words}", values=term.mapped(len), credit=credit)
+
+    def _aggregates(self, term: Term) -> Iterator[Term]:
+        """For a field of a list's items: its sum, and how many of the items are of each kind that the lesson names."""
+        loop = term.loop
         if loop is None or loop.tool:
             return
-        whole = replace(number, loop=None, absence=("", 0), cost=term.cost + 0.5)
+        base = replace(term, kind=Kind.NUMBER, name="count", loop=None, absence=("", 0), cost=term.cost + 0.5)
         if term.is_amount:
             cel = f"sum({loop.cel if term.cel == 'x' else f'{loop.cel}.map(x, {term.cel})'})"
-            words, values = (
-                f"the total {spoken(term.name)} of {loop.words}",
-                {b: [sum(v)] for b, v in term.values.items()},
-            )
-            yield replace(
-                whole,
-                cel=cel,
-                words=words,
-                values=values,
-                unit=term.unit,
-                credit=merged(term.credit, self._total_cue()),
-            )
-        for test, said, credit, kind in self._kinds(term):
+            words = f"the total {spoken(term.name)} of {loop.words}"
+            values = {bit: [sum(own)] for bit, own in term.values.items()}
+            yield replace(base, cel=cel, words=words, values=values, credit=merged(term.credit, self._total_cue))
+        for test, phrase, credit, kind in self._kinds(term):
+            cel = f"size({loop.filter(test)})"
+            words = f"the number of {loop.words.removeprefix('the ')} where {term.words} {phrase}"
             values = {bit: [sum(map(kind.__contains__, own))] for bit, own in term.values.items()}
-            words = f"the number of {loop.words.removeprefix('the ')} where {term.words} {said}"
-            yield replace(
-                whole,
-                cel=f"size({loop.filter(test)})",
-                words=words,
-                values=values,
-                credit=credit,
-                cost=whole.cost + 0.7,
-            )
+            yield replace(base, cel=cel, words=words, values=values, unit=None, credit=credit, cost=base.cost + 0.7)
 
-    def _kinds(self, term: Term) -> Iterator[tuple[str, str, dict[str, float], set[object]]]:
+    def _kinds(self, term: Term) -> Iterator[tuple[str, str, Credit, set[object]]]:
+        """Tests that pick out some of a list's items: each in CEL and in words, with its credit and its values."""
         if term.kind is Kind.FLAG and term.credit:
             yield term.cel, "is true", term.credit, {True}
         if term.kind is not Kind.TEXT:
             return
-        is_closed = len(term.column) <= MAX_CHOICES
         for text in dict.fromkeys(value.rstrip("0123456789") for value in term.column):
-            if " " not in text and (credit := self._mentions.of_value(text)):
-                if text in term.column and is_closed:
-                    yield f"{term.cel} == {literal(text)}", f"is {literal(text)}", merged(term.credit, credit), {text}
-                elif text not in term.column:
-                    kind: set[object] = {value for value in term.column if value.startswith(text)}
-                    yield (
-                        f"{term.cel}.startsWith({literal(text)})",
-                        f"starts with {literal(text)}",
-                        merged(term.credit, credit),
-                        kind,
-                    )
+            if " " in text or not (named := self._mentions.of_value(text)):
+                continue
+            quoted, credit = literal(text), merged(term.credit, named)
+            if text not in term.column:
+                kind: set[object] = {value for value in term.column if value.startswith(text)}
+                yield f"{term.cel}.startsWith({quoted})", f"starts with {quoted}", credit, kind
+            elif len(term.column) <= MAX_CHOICES:
+                yield f"{term.cel} == {quoted}", f"is {quoted}", credit, {text}
 
     def _on_times(self) -> Iterator[Atom]:
-        times = [term for term in self._terms if term.kind is Kind.TIME and term.origin is not Origin.EARLIER][
-            :MAX_TIMES
-        ]
+        times = [term for term in self._terms if term.kind is Kind.TIME and term.origin is not Origin.EARLIER]
+        del times[MAX_TIMES:]
         now = Term("now", "the time", "now", Origin.CONTEXT, self._vocabulary.now, Kind.TIME)
         for time in times:
             yield from self._limits.on_span(now, time)
@@ -186,9 +158,7 @@ class Grammar:
             yield from self._limits.on_time_of_day(time)
 
     def _on_arithmetic(self) -> Iterator[Atom]:
-        ceilings = [term for term in self._amounts if term.credit and not term.loop and term.origin is not Origin.ARGS][
-            :3
-        ]
+        ceilings = [term for term in self._ceilings if term.credit][:3]
         for term in relations.combinations_of(self._amounts):
             term = self._limits.echoed(replace(term, cost=term.cost + 1.0))
             yield from self._limits.on_amount(term, Family.ARITHMETIC, free=False)
@@ -207,24 +177,18 @@ class Grammar:
     def _on_order(self, calls: Term) -> Iterator[Atom]:
         assert calls.loop
         loop, made = calls.loop, union(bit for bit, items in calls.values.items() if items)
-        some, none = (
-            (loop.exists(""), f"!{loop.exists('')}")
-            if loop.link
-            else (f"size({loop.cel}) > 0", f"size({loop.cel}) == 0")
-        )
+        some, none = loop.some_and_none()
         yield Atom(Family.ORDER, some, f"there is an {loop.words}", made, calls.cost, calls.credit, loop.filter())
         # Having read something is never the fault.
         if not self._vocabulary.effects.is_read_only(loop.tool):
-            rest = calls.known & ~made
-            yield Atom(
-                Family.ORDER, none, f"there is no {loop.words}", rest, calls.cost + 1.0, calls.credit, loop.filter()
-            )
+            words, rest = f"there is no {loop.words}", calls.known & ~made
+            yield Atom(Family.ORDER, none, words, rest, calls.cost + 1.0, calls.credit, loop.filter())
 
     def _on_sequences(self) -> Iterator[Atom]:
         """That a tool which the lesson names was called after the last change, where a wrong call came too late."""
         evidence = self._evidence
         others = {calls.name: calls for calls in self._vocabulary.earlier if calls.name != evidence.tool}
-        histories = [case.call["history"] for case in evidence.among(evidence.faulted | evidence.denied)]
+        histories = [case.call["history"] for case in evidence.among(evidence.wrong)]
         orders = [[item["tool"] for item in history] for history in histories]
         for last, change in permutations(others, 2):
             is_stale = any(last in order and change in order[order.index(last) :] for order in orders)
@@ -234,7 +198,7 @@ class Grammar:
                 cel = f"cel.bind(made, history.filter(c, {made}), {is_last})"
                 words = f"{last} has been called since the last {change} call"
                 credit = merged(others[last].credit, others[change].credit)
-                holds = evidence.everything & ~evidence.stopped_by(cel)
+                holds = evidence.satisfying(cel)
                 yield Atom(Family.ORDER, cel, words, holds, 1.0, credit, f"calls({literal(last)})")
 
     def _on_failures(self, calls: Term) -> Iterator[Atom]:
@@ -243,16 +207,16 @@ class Grammar:
         evidence = self._evidence
         failures = [
             sum(item["tool"] == evidence.tool and item.get("status") == "failed" for item in case.call["history"])
-            for case in evidence.among(evidence.faulted | evidence.denied)
+            for case in evidence.among(evidence.wrong)
         ]
         tests = [f"c.tool == {literal(evidence.tool)}", 'c.status == "failed"', calls.loop.link]
         subject = f"size(history.filter(c, {' && '.join(filter(None, tests))}))"
         plural = calls.loop.words.replace(" call", " calls that failed", 1)
         for most in range(1, min(max(failures, default=0), MAX_RETRIES) + 1):
             # "Three tries" allows two failures, and "three retries" three.
-            told = {n.token: n.credit for n in self._mentions.numbers if n.value in (most - 1, most) and not n.unit}
+            told = self._mentions.of_count(most - 1, most)
             cel, cost = f"{subject} < {most}", calls.cost + 0.5 + 2.0 * (not told)
-            holds = evidence.everything & ~evidence.stopped_by(cel)
+            holds = evidence.satisfying(cel)
             words = f"there are fewer than {most} {plural}" if most > 1 else f"there are no {plural}"
             yield Atom(Family.REPEAT, cel, words, holds, cost, merged(calls.credit, told), subject, "<")
 
@@ -260,56 +224,20 @@ class Grammar:
         assert calls.loop
         yield from self._on_failures(calls)
         loop, first = calls.loop, union(bit for bit, items in calls.values.items() if not items)
-        none = f"!{loop.exists('')}" if loop.link else f"size({loop.cel}) == 0"
+        _, none = loop.some_and_none()
         again = self._mentions.of_cue("once twice again second already duplicate double repeat", 2.6)
-        once = {
-            number.token: number.credit for number in self._mentions.numbers if number.value == 1 and not number.unit
-        }
-        subject = f"size({loop.filter()})"
-        yield Atom(
-            Family.REPEAT,
-            none,
-            f"there is no {loop.words}",
-            first,
-            calls.cost,
-            merged(calls.credit, again, once),
-            subject,
-            "<",
-        )
+        subject, credit = f"size({loop.filter()})", merged(calls.credit, again, self._mentions.of_count(1))
+        yield Atom(Family.REPEAT, none, f"there is no {loop.words}", first, calls.cost, credit, subject, "<")
 
         plural = loop.words.replace(" call", " calls", 1)
         counts = {bit: [len(items) + 1] for bit, items in calls.values.items()}
-        count = Term(
-            f"{subject} + 1",
-            f"this call, with the {plural},",
-            "count",
-            Origin.ARGS,
-            counts,
-            Kind.NUMBER,
-            calls.credit,
-            calls.cost + 0.5,
-        )
-        count = self._limits.echoed(
-            replace(count, credit=merged(count.credit, self._mentions.of_cue("times attempts", 1.0)))
-        )
+        credit = merged(calls.credit, self._mentions.of_cue("times attempts", 1.0))
+        count = self._limits.echoed(Term(f"{subject} + 1", plural, "count", Origin.ARGS, counts, Kind.NUMBER, credit))
         for most in range(2, 21):
-            told = {
-                number.token: number.credit
-                for number in self._mentions.numbers
-                if number.value == most and not number.unit
-            }
-            if told or most < max(count.column, default=0):
-                words, holds = f"there are fewer than {most} {plural}", count.where(most.__ge__)
-                yield Atom(
-                    Family.REPEAT,
-                    f"{subject} < {most}",
-                    words,
-                    holds,
-                    count.cost + 2.0 * (not told),
-                    merged(count.credit, told),
-                    subject,
-                    "<",
-                )
+            if (told := self._mentions.of_count(most)) or most < max(count.column, default=0):
+                cel, words = f"{subject} < {most}", f"there are fewer than {most} {plural}"
+                cost, credit = calls.cost + 0.5 + 2.0 * (not told), merged(count.credit, told)
+                yield Atom(Family.REPEAT, cel, words, count.where(most.__ge__), cost, credit, subject, "<")
 
         for amount in self._amounts:
             if amount.origin is Origin.ARGS and not amount.loop and amount.name != "count":
@@ -329,13 +257,10 @@ class Grammar:
             cel=f"sum({calls.loop.filter()}.map(c, {cel})) + {amount.cel}",
             words=f"{amount.words}, added to that of each {calls.loop.words},",
             values=values,
-            credit=merged(amount.credit, calls.credit, self._total_cue()),
+            credit=merged(amount.credit, calls.credit, self._total_cue),
             cost=amount.cost + calls.cost + 0.7 + 0.7 * bool(calls.loop.link),
         )
         total = self._limits.echoed(total)
         yield from self._limits.on_amount(total, Family.TOTAL, symbols="<=", free=bool(earlier))
-        for ceiling in [term for term in self._amounts if not term.loop and term.origin is not Origin.ARGS][:8]:
+        for ceiling in self._ceilings[:8]:
             yield from relations.compared(Family.TOTAL, total, "<=", ceiling, 1.5)
-
-    def _total_cue(self) -> dict[str, float]:
-        return self._mentions.of_cue("total together sum add combined cumulative altogether overall across", 2.0)

@@ -1,16 +1,16 @@
 """Tests of an amount, a span of time or the time of day against a constant."""
 
-import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import combinations, permutations
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from reflection.mining.comparisons import round_numbers
-from reflection.mining.table import CallSet
-from reflection.synthesis.atoms import Atom, Family, listed, placed
+from reflection.conditions.call_sets import CallSet
+from reflection.conditions.values import ORDERINGS, round_numbers
+from reflection.lessons.words import listing
+from reflection.synthesis.atoms import Atom, Family, placed
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.mentions import NUMBER_CREDIT, Credit, Mentions, echo_of, merged
 from reflection.synthesis.terms import Origin, Term
@@ -21,14 +21,6 @@ FREE_COST = 2.5
 """A constant that the lesson does not give can be slid until it fits."""
 STRICT_COST = 1.2
 UNIT_CREDIT = 1.0
-
-ORDERINGS: dict[str, tuple[Callable[[Any, Any], bool], str, str]] = {
-    "<=": (operator.le, "is at most", ">"),
-    "<": (operator.lt, "is less than", ">="),
-    ">=": (operator.ge, "is at least", "<"),
-    ">": (operator.gt, "is more than", "<="),
-}
-"""Each with its words and its opposite."""
 
 _MIRRORED = {"<=": ">=", "<": ">", ">=": "<=", ">": "<"}
 _WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
@@ -43,7 +35,6 @@ class Constant(NamedTuple):
 class Limits:
     def __init__(self, evidence: Evidence, mentions: Mentions) -> None:
         self._evidence, self._mentions = evidence, mentions
-        self._wrong = evidence.faulted | evidence.denied
         self.told: set[str] = set()
         """The echoes found so far. A number that tells what happened is seldom the limit as well."""
 
@@ -89,9 +80,8 @@ class Limits:
         term = self.echoed(replace(host, cel=cel, values=values, unit=SECONDS, credit=credit, cost=cost))
         written = [constant for constant in self._written(term) if constant.value >= 1]
         constants = [*written, Constant(0, 1.0, self._mentions.of_cue("past future expired overdue", 1.5))]
-        comparisons = list(
-            self._comparisons(constants + self._free(term, DAY if max(map(abs, spans)) > 4 * DAY else HOUR))
-        )
+        scale = DAY if max(map(abs, spans)) > 4 * DAY else HOUR
+        comparisons = list(self._comparisons(constants + self._free(term, scale)))
         # Where one side is a bare date, a limit in days may take in the whole of its last day.
         if any(all(time.hour == time.minute == 0 for time in side.column) for side in (later, earlier)):
             for value, cost, credit in [constant for constant in constants if constant.value % DAY == 0]:
@@ -133,7 +123,7 @@ class Limits:
             if number.value in range(1, 25) and (number.unit is None or number.unit.size == HOUR):
                 hours = [number.value, number.value + 12] if number.value < 12 else [number.value]
                 points += [Constant(60 * hour, 1.2, {number.token: number.credit}) for hour in hours]
-        right = term.values_in(self._evidence.passed | self._evidence.allowed)
+        right = term.values_in(self._evidence.right)
         edges = (
             {minute // 60 + shift for minute in (min(right), max(right)) for shift in (-1, 0, 1, 2)} if right else ()
         )
@@ -178,7 +168,7 @@ class Limits:
         for days, cost in closed.items():
             edges = [day for day in named if day in days or (day + 1) % 7 in days or (day - 1) % 7 in days]
             credit = merged(term.credit, weekend if {0, 6} <= set(days) else {}, *(named[day] for day in edges))
-            names, among = listed(_WEEKDAYS[day] for day in days or [0]), f"{cel} in {list(days)}"
+            names, among = listing((_WEEKDAYS[day] for day in days or [0]), "or"), f"{cel} in {list(days)}"
             holds = term.where(lambda day: day not in days)  # noqa: B023
             atom = Atom(Family.CLOCK, f"!({among})", f"{term.words} is not on a {names}", holds, cost, credit, cel)
             yield from placed(term, atom, term.where(days.__contains__), (among, f"{term.words} is on a {names}"))
@@ -219,14 +209,12 @@ class Limits:
         """Round numbers between a wrong call's value and the nearest right one. Answers narrow the gap."""
         evidence = self._evidence
         found: dict[float, float] = {}
-        answered = term.values_in(evidence.allowed)
-        for wrong in term.values_in(self._wrong)[:12]:
+        answered, denied = term.values_in(evidence.allowed), term.values_in(evidence.denied)
+        for wrong in term.values_in(evidence.wrong)[:12]:
             for right in (answered, term.values_in(evidence.passed)):
                 below, above = [v for v in right if v < wrong], [v for v in right if v > wrong]
                 for nearest in ([max(below)] if below else []) + ([min(above)] if above else []):
-                    if any(
-                        min(nearest, wrong) < other < max(nearest, wrong) for other in term.values_in(evidence.denied)
-                    ):
+                    if any(min(nearest, wrong) < other < max(nearest, wrong) for other in denied):
                         continue
                     low, high = sorted((nearest / scale, wrong / scale))
                     between = [low + (high - low) * step / 8 for step in range(1, 8)]
@@ -250,14 +238,10 @@ def _span_phrase(later: Term, earlier: Term, symbol: str, seconds: float) -> tup
         return _span_phrase(earlier, later, _MIRRORED[symbol], -seconds)
     if seconds == 0:
         relation = {"<=": "is not after", "<": "is before", ">=": "is not before", ">": "is after"}[symbol]
-        return (
-            f"{later.cel} {symbol} {earlier.cel}",
-            f"{later.words} {relation} {'now' if earlier.cel == 'now' else earlier.words}",
-        )
-    cel, span = (
-        f"{later.cel} - {earlier.cel} {symbol} {duration(seconds)}",
-        f"{ORDERINGS[symbol][1]} {spoken_span(seconds)}",
-    )
+        other = "now" if earlier.cel == "now" else earlier.words
+        return f"{later.cel} {symbol} {earlier.cel}", f"{later.words} {relation} {other}"
+    cel = f"{later.cel} - {earlier.cel} {symbol} {duration(seconds)}"
+    span = f"{ORDERINGS[symbol][1]} {spoken_span(seconds)}"
     if later.cel == "now":
         return cel, f"{earlier.words} {span} ago"
     return cel, f"{later.words} {span} {'from now' if earlier.cel == 'now' else f'after {earlier.words}'}"

@@ -9,7 +9,8 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from memory.search.bm25 import terms
-from reflection.mining.names import spoken
+from reflection.conditions.field_names import spoken
+from reflection.lessons.words import NUMBER_WORDS
 from reflection.synthesis.units import Unit, unit_named
 
 Credit = dict[str, float]
@@ -22,13 +23,8 @@ NUMBER_CREDIT = 3.2
 TOOL_WORD_SHARE = 0.4
 """Any lesson about a tool uses the words in its name."""
 
-_NUMERALS = {
-    word: value
-    for value, word in enumerate(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen".split()  # noqa: SIM905
-    )
-} | {"twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "ninety": 90, "hundred": 100, "thousand": 1000}
-_NUMERALS |= {"single": 1, "once": 1, "twice": 2, "third": 3, "fourth": 4, "dozen": 12}
+_NUMERALS = NUMBER_WORDS | {"hundred": 100, "thousand": 1000, "dozen": 12}
+_NUMERALS |= {"single": 1, "once": 1, "twice": 2, "third": 3, "fourth": 4}
 _MULTIPLES = {"k": 1000, "grand": 1000, "hundred": 100, "thousand": 1000, "m": 10**6, "million": 10**6}
 _CLOCK = re.compile(
     r"(?<![\w:-])([01]?\d|2[0-4])(?:(?:[:h]|\.(?=\d\d\s?[ap]m))([0-5]\d)(?::\d\d)?\s?([ap]m)?|\s?([ap]m))\b"
@@ -38,7 +34,8 @@ _NUMBER = re.compile(
     rf"(?:(?<![\w#.])(?<![a-z]-)(-?\d{{1,3}}(?:[,. ']\d{{3}})+(?:[.,]\d\d?)?(?!\d)|\d{{1,12}}(?:[.,]\d{{1,6}})?(?!\d))"
     rf"|\b({'|'.join(_NUMERALS)}|half an?|half|an?)\b)(?=[ -]?(%|[a-z]+)?(?: ([a-z]+))?)"
 )
-_COMPOUND = re.compile(r"\b((?:twen|thir|for|fif|six|nine)ty)[ -](one|two|three|four|five|six|seven|eight|nine)\b")
+_TENS = "|".join(word for word, value in NUMBER_WORDS.items() if value >= 20)
+_COMPOUND = re.compile(rf"\b({_TENS})[ -](one|two|three|four|five|six|seven|eight|nine)\b")
 _RATE = re.compile(r" ?[a-z]* ?(/|x\b|times\b|per\b|a\b|each\b)")
 _TOKEN = re.compile(r"--?[A-Za-z][\w-]*|[\w./@*~][\w./@*~-]*[\w/*]|\w")
 _NEGATING_PREFIX = re.compile(r"\b(?:un|non|in|over|re)(?=\w{4})")
@@ -85,6 +82,10 @@ class Mentions:
         if not stems or 2 * len(found) < len(stems):
             return {value.lower(): weight} if len(value) > 1 and value.isupper() and value in self.tokens else {}
         return {token: weight * quality / len(stems) for token, quality in found}
+
+    def of_count(self, *values: int) -> Credit:
+        """The credit for a count, where the lesson has one of these numbers without a unit."""
+        return {number.token: number.credit for number in self.numbers if number.value in values and not number.unit}
 
     def of_cue(self, words: str, weight: float) -> Credit:
         """For a kind of condition that any of these words hints at."""

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any
 
 from mpr_client._engine.tree import Node
-from reflection.mining.names import identifies, is_key
-from reflection.mining.terms import is_number
+from reflection.conditions.field_names import identifies, is_key
+from reflection.conditions.values import as_instant, is_number
 from reflection.synthesis.cases import Case, Evidence
-from reflection.synthesis.places import ABSENT, Path, Reads, earlier_calls, reads_of, value_at, with_value
+from reflection.synthesis.paths import ABSENT, Path, Reads, earlier_calls, reads_of, value_at, with_value
 from reflection.synthesis.programs import compiled
-from reflection.synthesis.terms import as_decimal, as_instant, as_minute
+from reflection.synthesis.terms import as_decimal, as_minute
 from reflection.synthesis.texts import WORD
 
 MAX_PROBES_PER_CASE = 120

@@ -9,8 +9,8 @@ from django.conf import settings
 
 from memory.models import Tool
 from memory.text import excerpt
+from reflection.conditions.field_names import identifies
 from reflection.llm import BYTES_PER_TOKEN
-from reflection.mining.names import identifies
 from reflection.synthesis.cases import Case
 from reflection.synthesis.lessons import Drafts, Lesson
 from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term
@@ -143,10 +143,9 @@ def _samples(term: Term) -> str:
     if term.kind is Kind.LIST:
         is_map = any(isinstance(values[0], dict) for values in term.values.values() if values)
         return ("map by id: `in` and loops take its keys" if is_map else "list") + optional
-    if term.kind in (Kind.TIME, Kind.CLOCK, Kind.FLAG):
-        return {Kind.TIME: "time: read it with timestamp()", Kind.CLOCK: "HH:MM", Kind.FLAG: "boolean"}[
-            term.kind
-        ] + optional
+    described = {Kind.TIME: "time: read it with timestamp()", Kind.CLOCK: "HH:MM", Kind.FLAG: "boolean"}
+    if term.kind in described:
+        return described[term.kind] + optional
     values = list(dict.fromkeys([*term.declared, *term.column]))
     if term.is_amount:
         return f"{min(values):g} to {max(values):g}{optional}"

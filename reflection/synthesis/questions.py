@@ -9,14 +9,14 @@ import numpy as np
 
 from governance.constraints.compiler import CompileError
 from memory.models import Outcome
-from reflection.mining.table import CallSet
+from reflection.conditions.call_sets import CallSet
 from reflection.synthesis.cases import Case, Evidence
 from reflection.synthesis.display import shown_for
 from reflection.synthesis.edits import given, neighbours
+from reflection.synthesis.hypotheses import Rival, VersionSpace
 from reflection.synthesis.lessons import Question
 from reflection.synthesis.probes import Probe, Prober
 from reflection.synthesis.programs import compiled
-from reflection.synthesis.rivals import Rival, VersionSpace
 from reflection.synthesis.texts import WORD
 
 MAX_RIVALS = 150
@@ -98,7 +98,7 @@ class _Inquirer:
         for probe in self._checks(probes, verdicts[0] * is_open):
             if self._is_new(probe.case):
                 return Inquiry(self._question(probe, self._verdicts([probe.case])[:, 0]), settled=False)
-        is_two_sided = bool(evidence.allowed) and bool(evidence.denied | evidence.faulted)
+        is_two_sided = bool(evidence.allowed) and bool(evidence.wrong)
         return Inquiry(None, settled=is_two_sided and dissent.max(initial=0) < DOUBT)
 
     def _checks(self, probes: list[Probe], verdicts: Sequence[int]) -> Iterator[Probe]:
@@ -124,7 +124,7 @@ class _Inquirer:
         def distance(bit: CallSet) -> tuple[int, int]:
             return sum(bool(rival.holds & bit) for rival in self._rivals), -len(faulted & _words_in(cases[bit]))
 
-        return [cases[bit] for bit in sorted((bit for bit in cases if bit & calls), key=distance)]
+        return [cases[bit] for bit in sorted(self._evidence.bits(calls), key=distance)]
 
     def _bases(self) -> list[Case]:
         """The calls to change a value in: the faulted one, and one for each way in which the likeliest tests fall."""

@@ -6,20 +6,17 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from reflection.mining.names import same_subject
-from reflection.mining.table import CallSet
+from reflection.conditions.call_sets import CallSet
+from reflection.conditions.field_names import same_subject
+from reflection.conditions.values import OPERATORS
 from reflection.synthesis.atoms import Atom, Family, placed, subject_of
-from reflection.synthesis.limits import ORDERINGS, STRICT_COST, number_text
+from reflection.synthesis.limits import STRICT_COST, number_text
 from reflection.synthesis.mentions import Credit, Mentions, merged
 from reflection.synthesis.terms import Kind, Origin, Term
 
 MAX_TERMS = 24
 
 _BOUND_COSTS = {"<=": 0.0, ">=": 0.7, "<": STRICT_COST + 0.5, ">": STRICT_COST + 1.2, "==": 1.5}
-_EQUALITIES: dict[str, tuple[Callable[[Any, Any], bool], str, str]] = {
-    "==": (operator.eq, "is the same as", "!="),
-    "!=": (operator.ne, "differs from", "=="),
-}
 
 
 def bounds(amounts: list[Term], mentions: Mentions) -> Iterator[Atom]:
@@ -118,20 +115,18 @@ def combined(one: Term, symbol: str, other: Term) -> Term:
 def compared(
     family: Family, one: Term, symbol: str, other: Term, cost: float, credit: Credit | None = None
 ) -> list[Atom]:
-    relations = ORDERINGS | _EQUALITIES
-    compare, _, opposite = relations[symbol]
+    compare, _, opposite = OPERATORS[symbol]
     holds, failing, both = _split(one, other.values, compare)
-    cel, words, *reverse = [
-        text
+    (cel, words), reverse = (
+        (f"{one.cel} {each} {other.cel}", f"{one.words} {OPERATORS[each][1]} {other.words}")
         for each in (symbol, opposite)
-        for text in (f"{one.cel} {each} {other.cel}", f"{one.words} {relations[each][1]} {other.words}")
-    ]
+    )
     credit = merged(one.credit, other.credit, credit or {})
     atom = Atom(family, cel, words, holds, cost, credit, f"{subject_of(one)} {subject_of(other)}", symbol[0])
     host = replace(
         one, values=both, loop=one.loop or other.loop, cost=one.cost + other.cost, gaps=one.gaps | other.gaps
     )
-    return placed(host, atom, failing, (reverse[0], reverse[1]))
+    return placed(host, atom, failing, reverse)
 
 
 def _split(

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from governance.constraints.compiler import CompileError
-from reflection.mining.names import identifies
+from reflection.conditions.field_names import identifies
 from reflection.synthesis import edits
 from reflection.synthesis.cases import Evidence
+from reflection.synthesis.hypotheses import Rival
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.programs import without_comments
-from reflection.synthesis.rivals import Rival
 from reflection.synthesis.terms import MAX_CHOICES, Kind
 from reflection.synthesis.vocabulary import Vocabulary
 

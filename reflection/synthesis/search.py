@@ -9,16 +9,16 @@ from governance.review.drafts import MESSAGE_CHARACTERS
 from memory.errors import RefusedError
 from memory.models import Tool
 from memory.text import excerpt
-from reflection.mining.table import union
+from reflection.conditions.call_sets import union
 from reflection.synthesis import edits
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.grammar import Grammar
+from reflection.synthesis.hypotheses import Rival, VersionSpace
 from reflection.synthesis.lessons import Candidate, Drafts, Lesson, Synthesis
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.programs import compiled
 from reflection.synthesis.questions import inquire
 from reflection.synthesis.revisions import revisions_of
-from reflection.synthesis.rivals import Rival, VersionSpace
 from reflection.synthesis.vocabulary import Vocabulary
 
 MAX_CANDIDATES = 5
@@ -32,6 +32,7 @@ UNFAULTED_WORDS = 80
 """A longer text names so many fields that, with no wrong call to go by, some condition always seems to be in it."""
 UNFAULTED_CREDIT = 5.0
 """The credit that a condition needs where no call is known to be wrong: more than one word can give."""
+UNSETTLED = "No call is left to ask about, but the evidence does not settle it."
 
 
 def synthesise(lesson: Lesson, drafts: Drafts = ()) -> Synthesis:
@@ -46,16 +47,12 @@ def synthesise(lesson: Lesson, drafts: Drafts = ()) -> Synthesis:
     drafted = _drafted([] if declined else drafts, evidence, space, rivals[0].score if rivals else 0.0)
     repeated = {rival.require for rival in drafted}
     rivals = drafted + [rival for rival in rivals if rival.atoms[1:] or rival.require not in repeated]
-    rivals = list(
-        dropwhile(
-            lambda rival: not _is_valid(rival, lesson.scope, tools),
-            sorted(rivals, key=lambda rival: -round(rival.score, 6)),
-        )
-    )
+    rivals.sort(key=lambda rival: -round(rival.score, 6))
+    rivals = list(dropwhile(lambda rival: not _is_valid(rival, lesson.scope, tools), rivals))
 
-    is_diffuse = not evidence.faulted | evidence.denied and len(lesson.words.split()) > UNFAULTED_WORDS
+    is_diffuse = not evidence.wrong and len(lesson.words.split()) > UNFAULTED_WORDS
     offered = list(_offered(rivals, evidence, tools, doubtful=declined or is_diffuse))
-    if not offered and (declined or not rivals or not evidence.faulted | evidence.denied):
+    if not offered and (declined or not rivals or not evidence.wrong):
         return Synthesis(note=_why_nothing(lesson, evidence, declined=declined))
     leader = offered[0] if offered else rivals[0]
     inquiry = inquire(rivals, leader, evidence, space)
@@ -63,9 +60,8 @@ def synthesise(lesson: Lesson, drafts: Drafts = ()) -> Synthesis:
         offered = list(_offered(rivals, evidence, tools, enough=0))
     if not offered:
         note = f"Nothing that the lesson mentions sets the wrong {lesson.tool} call apart from the right ones."
-        return Synthesis(
-            question=inquiry.question if evidence.answers.bit_count() < MAX_BLIND_ANSWERS else None, note=note
-        )
+        may_ask = evidence.answers.bit_count() < MAX_BLIND_ANSWERS
+        return Synthesis(question=inquiry.question if may_ask else None, note=note)
 
     stopped = evidence.stopped_by(leader.require)
     settled = inquiry.settled and all(fault & stopped for fault in evidence.faults if not lesson.current)
@@ -73,9 +69,7 @@ def synthesise(lesson: Lesson, drafts: Drafts = ()) -> Synthesis:
         candidates=[_candidate(rival, lesson.tool) for rival in offered[: 1 if settled else None]],
         question=inquiry.question,
         settled=settled,
-        note=""
-        if settled or inquiry.question
-        else "No call is left to ask about, but the evidence does not settle it.",
+        note="" if settled or inquiry.question else UNSETTLED,
         examples=evidence.recorded_examples(stopped),
         suspects=evidence.episode_ids(evidence.passed & stopped) + evidence.overruled,
     )
@@ -109,9 +103,7 @@ def _offered(
         if len(offered) == MAX_CANDIDATES or rival.score < (offered or rivals)[0].score - CANDIDATE_MARGIN:
             return
         is_found = not any(atom.is_given for atom in rival.atoms)
-        is_thin = is_found and (
-            doubtful or (not evidence.faulted | evidence.denied and rival.credit < UNFAULTED_CREDIT)
-        )
+        is_thin = is_found and (doubtful or (not evidence.wrong and rival.credit < UNFAULTED_CREDIT))
         if (is_thin or not rival.is_related) and not (is_earned and rival is rivals[0]):
             continue
         if any(set(other.atoms) < set(rival.atoms) and other.holds == rival.holds for other in offered):
@@ -143,6 +135,6 @@ def _why_nothing(lesson: Lesson, evidence: Evidence, *, declined: bool) -> str:
         return (
             "No condition that the search can write fits every answer. Write one in the editor, or keep it as advice."
         )
-    if not evidence.faulted | evidence.denied:
+    if not evidence.wrong:
         return f"No {lesson.tool} call is known to be wrong, and the rule's words do not single out a condition."
     return f"No short condition tells the wrong {lesson.tool} calls from the right ones."

@@ -4,20 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
-from reflection.mining.names import is_key
-from reflection.mining.table import CallSet, union
+from reflection.conditions.call_sets import CallSet, union
+from reflection.conditions.field_names import is_key
 from reflection.synthesis.mentions import Credit
 from reflection.synthesis.programs import operand
 from reflection.synthesis.units import Unit
 
 MAX_CHOICES = 12
 
-_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?)?")
 _CLOCK = re.compile(r"([01]\d|2[0-3]):[0-5]\d")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,11})(\.\d+)?")
 
@@ -53,6 +51,11 @@ class Loop:
 
     def exists(self, test: str) -> str:
         return f"{self.cel}.exists({self.variable}, {self._linked(test)})"
+
+    def some_and_none(self) -> tuple[str, str]:
+        """The tests that it has an item, and that it has none."""
+        some = self.exists("")
+        return (some, f"!{some}") if self.link else (f"size({self.cel}) > 0", f"size({self.cel}) == 0")
 
     def filter(self, test: str = "") -> str:
         return f"{self.cel}.filter({self.variable}, {self._linked(test)})" if test or self.link else self.cel
@@ -113,17 +116,6 @@ class Term:
         """Its values, changed. None leaves a value out."""
         changed = {bit: [new for old in olds if (new := change(old)) is not None] for bit, olds in self.values.items()}
         return {bit: values for bit, values in changed.items() if values or self.loop}
-
-
-def as_instant(value: object) -> datetime | None:
-    """The time that `timestamp` would read from this text."""
-    if not isinstance(value, str) or not _INSTANT.fullmatch(value):
-        return None
-    try:
-        time = datetime.fromisoformat(value)
-    except ValueError:
-        return None
-    return time.replace(tzinfo=time.tzinfo or UTC) if 1900 < time.year < 9000 else None
 
 
 def as_minute(value: object) -> int | None:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from memory.search.bm25 import terms
 from mpr_client._engine.shell import parse_commands
-from reflection.mining.names import identifies
-from reflection.mining.table import CallSet, union
-from reflection.mining.terms import literal
-from reflection.synthesis.atoms import Atom, Family, listed, placed
+from reflection.conditions.call_sets import CallSet, union
+from reflection.conditions.field_names import identifies
+from reflection.conditions.values import literal
+from reflection.lessons.words import listing
+from reflection.synthesis.atoms import Atom, Family, placed
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.mentions import NAME_CREDIT, Credit, Mentions, merged
 from reflection.synthesis.programs import operand
@@ -57,7 +58,7 @@ class Word(NamedTuple):
 class Texts:
     def __init__(self, evidence: Evidence, mentions: Mentions) -> None:
         self._evidence, self._mentions = evidence, mentions
-        self._wrong, self._right = evidence.faulted | evidence.denied, evidence.passed | evidence.allowed
+        self._wrong, self._right = evidence.wrong, evidence.right
 
     def echoed(self, term: Term) -> Term:
         """The term, with credit where the lesson quotes its value in the faulted call."""
@@ -115,14 +116,10 @@ class Texts:
             sets += [met, met - set(term.values_in(self._evidence.denied)), *(met | {value} for value in others)]
         for chosen in filter(None, dict.fromkeys(sets)):
             texts = sorted(map(literal, chosen))
+            either = listing(texts, "or")
             among = f"{term.cel} in [{', '.join(texts)}]"
-            phrases = {
-                True: (among if texts[1:] else f"{term.cel} == {texts[0]}", f"{term.words} is {listed(texts)}"),
-                False: (
-                    f"!({among})" if texts[1:] else f"{term.cel} != {texts[0]}",
-                    f"{term.words} is not {listed(texts)}",
-                ),
-            }
+            is_in = among if texts[1:] else f"{term.cel} == {texts[0]}", f"{term.words} is {either}"
+            is_out = f"!({among})" if texts[1:] else f"{term.cel} != {texts[0]}", f"{term.words} is not {either}"
             cost = (
                 0.7 + MEMBER_COST * (len(chosen) - 1) + 0.5 * len(chosen - named.keys()) + 2.5 * identifies(term.name)
             )
@@ -130,10 +127,8 @@ class Texts:
             inside = union(term.column.get(value, 0) for value in chosen)
             outside = union(calls for value, calls in term.column.items() if value not in chosen)
             # A list of what is allowed also stops the values that nobody has thought of.
-            yield from placed(term, Atom(Family.CHOICE, *phrases[True], inside, cost, credit), outside, phrases[False])
-            yield from placed(
-                term, Atom(Family.CHOICE, *phrases[False], outside, cost + 0.2, credit), inside, phrases[True]
-            )
+            yield from placed(term, Atom(Family.CHOICE, *is_in, inside, cost, credit), outside, is_out)
+            yield from placed(term, Atom(Family.CHOICE, *is_out, outside, cost + 0.2, credit), inside, is_in)
 
     def _affixes(self, term: Term) -> Iterator[Atom]:
         """Starts, ends and phrases that recur in the recorded texts."""
@@ -169,7 +164,7 @@ class Texts:
                     if matching := {text for text in term.column if any(test(text, each) for each in texts)}:
                         cel = " || ".join(f"{term.cel}.{function}({literal(each)})" for each in texts)
                         cost = 1.0 + 0.7 * (function == "contains") + MEMBER_COST * (len(texts) - 1)
-                        words = f"{verb} {listed(map(literal, texts))}"
+                        words = f"{verb} {listing(map(literal, texts), 'or')}"
                         yield from self._both_ways(term, cel, words, matching, cost, credit)
 
     def _words(self, term: Term) -> Iterator[Atom]:
@@ -196,7 +191,7 @@ class Texts:
             cost += sum(UNNAMED_COST * (0.4 if word.is_flag else 1) * (not word.credit) for word in chosen)
             cost += sum(0.5 * word.pattern.endswith("*") for word in chosen)
             credit = merged(*(word.credit for word in chosen))
-            pattern, said = _pattern(list(chosen)), listed(map(literal, texts))
+            pattern, said = _pattern(list(chosen)), listing(map(literal, texts), "or")
             found = set().union(*(matching[word.pattern] for word in chosen))
             yield from self._pattern_atoms(term, pattern, f"contain {said}", found, cost, credit)
             if chosen[0].is_flag:

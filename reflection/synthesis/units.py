@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memory.tools.names import name_words
-from reflection.mining.names import singular
+from reflection.conditions.field_names import singular
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 

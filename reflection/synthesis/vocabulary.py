@@ -9,14 +9,23 @@ from itertools import chain, islice, product
 from typing import Any
 
 from memory.models import Tool
+from memory.readers.fields import dig
 from memory.tools.effects import Effects
-from reflection.mining.call_facts import objects_in
-from reflection.mining.names import identifies, is_key, spoken, thing_keyed_by
-from reflection.mining.table import CallSet, union
-from reflection.mining.terms import MAX_FIELDS, is_field_name, is_number, is_selectable, literal, select
+from reflection.conditions.call_sets import CallSet, union
+from reflection.conditions.field_names import identifies, is_key, spoken, thing_keyed_by
+from reflection.conditions.values import (
+    MAX_FIELDS,
+    as_instant,
+    is_field_name,
+    is_number,
+    is_selectable,
+    literal,
+    objects_in,
+    select,
+)
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.mentions import NAME_CREDIT, Credit, Mentions, merged, scaled
-from reflection.synthesis.terms import Kind, Loop, Origin, Term, as_decimal, as_instant, as_minute
+from reflection.synthesis.terms import Kind, Loop, Origin, Term, as_decimal, as_minute
 from reflection.synthesis.units import unit_of_field
 
 MAX_DEPTH = 4
@@ -201,7 +210,7 @@ class Vocabulary:
                 bit: [
                     item
                     for item in items
-                    if all([_at(item.get("args"), path)] == ours.values.get(bit) for ours, _, path in chosen)
+                    if all([dig(item, "args", *path)] == ours.values.get(bit) for ours, _, path in chosen)
                 ]
                 for bit, items in calls.values.items()
                 if not items or all(bit in ours.values for ours, _, _ in chosen)
@@ -287,9 +296,3 @@ def _often_equal(ours: Term, theirs: Term) -> bool:
 
 def _path(cel: str) -> list[str]:
     return cel.split(".")[1:]
-
-
-def _at(value: Any, path: list[str]) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

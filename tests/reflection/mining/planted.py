@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from memory.episodes.transcripts import index_calls
-from reflection.mining.episodes import RatedEpisode
+from reflection.conditions.episodes import RatedEpisode
 from tests.sample import messages
 
 NOW = datetime(2030, 3, 1, 12, tzinfo=UTC)

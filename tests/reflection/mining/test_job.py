@@ -6,9 +6,9 @@ from governance.tools import correct_tool_effect
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.jobs import runner
 from memory.models import Run
+from reflection.conditions.sample import load_sample
 from reflection.mining.job import start_mining
 from reflection.mining.proposals import propose_suggestion
-from reflection.mining.sample import load_sample
 from tests import sample
 from tests.reflection.mining.stored import advice, store
 
@@ -64,7 +64,7 @@ def test_mining_reads_neither_other_runs_nor_other_projects(project, qa, outside
 
 
 def test_the_sample_is_bounded_and_takes_the_newest(project, monkeypatch):
-    monkeypatch.setattr("reflection.mining.sample.EPISODES_PER_OUTCOME", 2)
+    monkeypatch.setattr("reflection.conditions.sample.EPISODES_PER_OUTCOME", 2)
     stored = list(store(project, lambda visit: visit.number % 2, count=10).values())
 
     sample = load_sample(project)
@@ -73,7 +73,7 @@ def test_the_sample_is_bounded_and_takes_the_newest(project, monkeypatch):
 
 
 def test_a_condition_that_only_the_sample_favours_is_dropped(project, qa, monkeypatch):
-    monkeypatch.setattr("reflection.mining.sample.EPISODES_PER_OUTCOME", 15)
+    monkeypatch.setattr("reflection.conditions.sample.EPISODES_PER_OUTCOME", 15)
     store(project, lambda visit: True, count=60)
     store(project, not_heavy)
 

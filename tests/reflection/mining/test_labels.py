@@ -1,5 +1,5 @@
 from memory.episodes.transcripts import index_calls
-from reflection.mining.episodes import RatedEpisode
+from reflection.conditions.episodes import RatedEpisode
 from reflection.mining.guidance import Guidance
 from reflection.mining.labels import Labeller
 from reflection.mining.table import Table

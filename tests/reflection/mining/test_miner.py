@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.mining import FILES, Constraint, block_every_write, load, score
 from memory.episodes.transcripts import index_calls
-from reflection.mining.episodes import RatedEpisode
-from reflection.mining.findings import try_condition
+from reflection.conditions.episodes import RatedEpisode
+from reflection.mining.constraints import try_condition
 from reflection.mining.guidance import Guidance
 from reflection.mining.miner import acting_tools, mine
 from reflection.mining.table import Table

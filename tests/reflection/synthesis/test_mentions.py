@@ -44,3 +44,8 @@ def test_names_match_through_endings_slips_and_short_forms(words, name, matches)
 )
 def test_a_number_is_converted_to_the_unit_of_its_field(written, field, likeliest):
     assert min(factors(unit_named(written), unit_of_field(field)), key=lambda pair: pair[1])[0] == likeliest
+
+
+@pytest.mark.parametrize(("words", "value"), [("eighteen", 18), ("seventy-two", 72), ("eighty", 80), ("sixteen", 16)])
+def test_numbers_in_words_are_read(words, value):
+    assert [number.value for number in Mentions(f"Wait {words} hours.", "refund").numbers] == [value]

@@ -218,7 +218,7 @@ def test_odd_calls_do_not_stop_the_search(project):
 
 
 def test_the_sample_and_its_queries_are_bounded(project, monkeypatch):
-    monkeypatch.setattr("reflection.mining.sample.NEWEST_CALLS", 5)
+    monkeypatch.setattr("reflection.conditions.sample.NEWEST_CALLS", 5)
     lesson = refunds(project, "At most 20.")
     with CaptureQueriesContext(connection) as few:
         Evidence(lesson)

@@ -8,8 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from reflection.conditions.call_sets import CallSet, union
 from reflection.mining.guidance import Guidance
-from reflection.mining.table import Atom, CallSet, Table, union
+from reflection.mining.table import Atom, Table
 from reflection.mining.terms import Claim, Family, Quantity
 
 MAX_OPTIONS = 1000

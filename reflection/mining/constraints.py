@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from governance.constraints.compiler import CompileError, compile_require
 from governance.constraints.replay import replay
 from mpr_client._engine import Condition
+from reflection.conditions.call_sets import CallSet
 from reflection.mining.labels import Labels
 from reflection.mining.search import Clause
-from reflection.mining.table import CallSet, Table
+from reflection.mining.table import Table
 from reflection.mining.terms import Claim
 
 EXAMPLES_OF_EACH = 2

@@ -2,7 +2,6 @@
 
 from memory.tools.names import name_words
 
-_HANDOVER_WORDS = frozenset({"escalate", "handoff", "handover", "human"})
 _KEY_WORDS = frozenset(
     {"code", "guid", "id", "identifier", "key", "no", "num", "number", "ref"} | {"reference", "sku", "uuid"}
 )
@@ -20,11 +19,6 @@ def spoken(name: str) -> str:
 
 def singular(word: str) -> str:
     return word[:-1] if word.endswith("s") and not word.endswith(("ss", "us")) else word
-
-
-def hands_over(tool: str) -> bool:
-    """Whether a tool passes the task to a person: the way out that a blocked agent must keep."""
-    return not _HANDOVER_WORDS.isdisjoint(name_words(tool))
 
 
 def is_key(field: str) -> bool:

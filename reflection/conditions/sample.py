@@ -10,7 +10,7 @@ from memory.episodes.transcripts import text_of
 from memory.models import Episode, Outcome, Project, Run, ToolCall
 from memory.tools.catalogue import called_names
 from mpr_client._engine import Scope
-from reflection.mining.episodes import RatedEpisode
+from reflection.conditions.episodes import RatedEpisode
 
 EPISODES_PER_OUTCOME = 500
 CALLS_PER_OUTCOME = 5_000

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from memory.models import Outcome
-from reflection.mining.table import CallSet
+from reflection.conditions.call_sets import CallSet
 from reflection.synthesis.atoms import FAMILY_COST, Atom, Family
 from reflection.synthesis.cases import Evidence
 from reflection.synthesis.mentions import merged
