@@ -1,4 +1,4 @@
-"""Has suggestions follow each change to a proposal, and the judge each change to its settings."""
+"""Signal receivers that keep suggestions in step with proposals, and the judge with its settings."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def _follow(*, proposal: Any, **details: Any) -> None:
 
 @receiver(limit_moved)
 def _drop_questions(*, proposal: Any, **details: Any) -> None:
-    """Their answers were about another limit, and would hold the check to it."""
+    """Delete a proposal's questions when its limit changes, since their answers would enforce the old one."""
     proposal.questions.all().delete()
 
 

@@ -86,7 +86,7 @@ def cover_lesson(*, actor: Actor, reflection: Reflection, rule_id: int) -> None:
 def word_proposal(*, actor: Actor, feedback: Feedback, proposal: Proposal, next_time: str, digest: str) -> None:
     """Put the author's instruction in place of the quotation. The proposal keeps its evidence and its answers."""
     next_time = checked_text(next_time, "next_time", required=True)
-    # A comment tells of one case, even where its author makes it the rule.
+    # A comment that is reused as the rule still describes one episode, so it is masked as a comment.
     scrub = without_customer_data if next_time == feedback.text else without_personal_data
     title, spec = worded(scrub(next_time, Case(feedback.episode, feedback)), proposal.base)
     with locked(actor.project):
@@ -117,7 +117,7 @@ def _refresh_own(actor: Actor, feedback: Feedback) -> None:
 
 
 def is_own(actor: Actor, feedback: Feedback) -> bool:
-    """Feedback that came from the shell or from an agent's file is every QA engineer's to word."""
+    """Whether the actor may change the feedback: its author, or anyone if it came from the shell or an agent."""
     author = feedback.author
     if author is None or author == actor.user:
         return True
@@ -125,7 +125,7 @@ def is_own(actor: Actor, feedback: Feedback) -> bool:
 
 
 def _forget(actor: Actor, feedback: Feedback) -> None:
-    """Evidence for a decided proposal keeps its episode, and loses the words that its reviewer did not see."""
+    """Undo and delete the feedback's reflections. A decided proposal keeps the episode, but not the words."""
     members = feedback.with_group()
     reflections = Reflection.objects.filter(feedback__in=members)
     retract(actor=actor, reflections=list(reflections))

@@ -1,4 +1,4 @@
-"""Writing down what follows from a reflection: proposals, evidence and votes. All of it needs the project's lock."""
+"""Storing what follows from a reflection: proposals, evidence and votes. The caller holds the project's lock."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -72,7 +72,7 @@ def retract(*, actor: Actor, reflections: Sequence[Reflection]) -> None:
         others = list(each.episode.reflections.order_by("pk"))
         if each.rule and each.vote:
             move_figures(rule=each.rule, confidence=-CONFIDENCE[each.vote], ignored=-each.ignored)
-            _pass_vote_on(each.rule, others)
+            _reassign_vote(each.rule, others)
         kept = {subject for other in others if other.feedback_id == each.feedback_id for subject in _supported(other)}
         for subject in _supported(each) - kept:
             evidence = each.episode.evidence.filter(feedback=each.feedback_id)
@@ -102,17 +102,21 @@ def _supported(reflection: Reflection) -> set[Proposal | Rule]:
     return subjects
 
 
-def _pass_vote_on(rule: Rule, others: Sequence[Reflection]) -> None:
-    """Give the episode's one say on the rule to another of its reflections that bears on it, if any does."""
-    heirs = [each for each in others if each.rule_id == rule.pk]
-    if heir := next((each for each in heirs if each.feedback_id), heirs[0] if heirs else None):
-        disputes = heir.feedback is not None and heir.feedback.fault == Fault.WRONG_RULE
-        _vote(heir, rule, Vote.AGREE if heir.operation == Operation.OMIT else Vote.AGAINST if disputes else Vote.EDIT)
-        heir.save(update_fields=["vote", "ignored"])
+def _reassign_vote(rule: Rule, others: Sequence[Reflection]) -> None:
+    """Give the episode's one vote on the rule to another of its reflections that concerns the rule, if any does."""
+    successors = [each for each in others if each.rule_id == rule.pk]
+    if successor := next((each for each in successors if each.feedback_id), successors[0] if successors else None):
+        disputes = successor.feedback is not None and successor.feedback.fault == Fault.WRONG_RULE
+        _vote(
+            successor,
+            rule,
+            Vote.AGREE if successor.operation == Operation.OMIT else Vote.AGAINST if disputes else Vote.EDIT,
+        )
+        successor.save(update_fields=["vote", "ignored"])
 
 
-def bar_its_source(proposal: Proposal, reflection: Reflection) -> None:
-    """Whoever gave the feedback, or with none uploaded the episode, may not approve what came of it."""
+def bar_source_from_review(proposal: Proposal, reflection: Reflection) -> None:
+    """Bar the feedback's author, or with no feedback the episode's uploader, from approving the proposal."""
     if source := reflection.feedback.author if reflection.feedback else reflection.episode.uploader:
         proposal.contributors.add(source)
 
@@ -158,7 +162,7 @@ def _open(reflection: Reflection, plan: Plan) -> Proposal:
     proposal.needs_wording, proposal.unsourced = finding.needs_wording, finding.unsourced
     proposal.save(update_fields=["needs_wording", "unsourced"])
     proposal.related.add(*(each.proposal for each in (*plan.links, *rejected) if each.proposal))
-    bar_its_source(proposal, reflection)
+    bar_source_from_review(proposal, reflection)
     if plan.rewords:
         proposal.contributors.add(*plan.rewords.contributors.all())
     for earlier in plan.earlier:
@@ -167,14 +171,14 @@ def _open(reflection: Reflection, plan: Plan) -> Proposal:
 
 
 def _add_episode(subject: Proposal | Rule, reflection: Reflection, passage: str = "") -> None:
-    """The passage is from the episode's system message, so it is erased with the episode."""
+    """Add the episode as evidence. `passage` is from its system message, so it is erased with the episode."""
     source = "The agent's written policy" if passage else ""
     episode, feedback = reflection.episode, reflection.feedback
     add_evidence(subject, episode=episode, feedback=feedback, step=reflection.step, quote=passage, source=source)
 
 
 def _vote(reflection: Reflection, rule: Rule, vote: str) -> None:
-    """An episode has one say on a rule. A person's feedback takes it over from a reflection that had none."""
+    """Cast the episode's one vote on a rule. A reflection with feedback takes it over from one without."""
     episode = reflection.episode
     # Naming the rule in the query would send SQLite past all of that rule's reflections.
     votes = episode.reflections.exclude(vote="").exclude(pk=reflection.pk)

@@ -14,9 +14,9 @@ from memory.models import Episode, Fault, JobState
 from reflection import llm
 from reflection.lessons import vectors
 from reflection.lessons.comparison import Comparison, Likeness
-from reflection.lessons.neighbours import Neighbour, Subject, neighbours_of, standing
+from reflection.lessons.neighbours import Neighbour, Subject, live_subjects, neighbours_of
 from reflection.models import Diagnosis, Reflection, Vote
-from reflection.outcomes import bar_its_source, carry_out
+from reflection.outcomes import bar_source_from_review, carry_out
 from reflection.reflectors import built_in, model
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.drafts import quoted
@@ -42,13 +42,13 @@ def run_reflection(reflection: Reflection) -> None:
     decide(case, finding)
     with locked(case.project), runner.finishing(reflection):
         _refuse_if_erased(case.episode)
-        if finding.rule and finding.rule not in standing(case.project):
+        if finding.rule and finding.rule not in live_subjects(case.project):
             finding = built_in.reflect(case)
         carry_out(reflection, [decide(case, finding)])
 
 
 def _is_decided(case: Case, finding: Finding) -> bool:
-    """Whether the feedback's author has said that there is nothing new to learn."""
+    """Whether the feedback's author has cleared the agent, or named a rule that it ignored, so no model is needed."""
     return bool(case.feedback) and (finding.diagnosis == Diagnosis.NOT_AGENTS_FAULT or finding.vote == Vote.AGREE)
 
 
@@ -60,13 +60,13 @@ def _study_with_model(reflection: Reflection, case: Case, hint: Finding, similar
     """
     reflection.reflector = llm.model_name()
     for round_ in range(1, MODEL_ROUNDS + 1):
-        before = standing(case.project)
+        before = live_subjects(case.project)
         prompt = build_prompt(case, hint, similar, before)
         plans = model.reflect(case, hint=hint, prompt=prompt, reflection=reflection)
-        if not plans or _overrules_author(case, hint, plans):
+        if not plans or _contradicts_author(case, hint, plans):
             return False
         with locked(case.project):
-            now = standing(case.project)
+            now = live_subjects(case.project)
             arrived = set(now) - set(before)
             plans = [_linked(plan, arrived) for plan in plans]
             has_targets = all(target in now for plan in plans for target in (plan.rule, plan.joins) if target)
@@ -80,7 +80,7 @@ def _study_with_model(reflection: Reflection, case: Case, hint: Finding, similar
     raise runner.RetryLaterError("The rule or proposal that it concerns kept changing.", seconds=1)
 
 
-def _overrules_author(case: Case, hint: Finding, plans: list[Plan]) -> bool:
+def _contradicts_author(case: Case, hint: Finding, plans: list[Plan]) -> bool:
     """Whether no lesson keeps to the tool or the rule that the author chose. A conversation rule covers every tool."""
     if case.feedback is None:
         return False
@@ -90,7 +90,7 @@ def _overrules_author(case: Case, hint: Finding, plans: list[Plan]) -> bool:
 
 
 def _linked(plan: Plan, arrived: set[Subject]) -> Plan:
-    """The plan, with a link to each newcomer on its tool, which the model has not seen."""
+    """The plan, linked to each rule or proposal on its tool that arrived after the model was asked."""
     unseen = Comparison(Likeness.UNSURE, 0, "They were drafted at the same time.")
     rivals = [Neighbour(each, unseen) for each in arrived if plan.opens and each.tool == plan.finding.tool]
     return replace(plan, links=[*plan.links, *rivals])
@@ -119,7 +119,7 @@ def propose_from_omit(*, actor: Actor, reflection: Reflection) -> Proposal:
         )
         proposal.needs_wording = finding.needs_wording
         proposal.save(update_fields=["needs_wording"])
-        bar_its_source(proposal, reflection)
+        bar_source_from_review(proposal, reflection)
         proposal.related.add(*(each.proposal for each in neighbours_of(proposal) if each.proposal))
         add_evidence(proposal, episode=reflection.episode, feedback=reflection.feedback, step=finding.step)
         reflection.proposal = proposal

@@ -20,7 +20,7 @@ from memory.models import JobState, Mode, Project, Rule, RuleVersion, Run
 from memory.search.embeddings import store_rule_vectors
 from memory.tools.catalogue import learn_tools
 from reflection.mining.job import start_mining
-from reflection.mining.proposals import propose_suggestion, standing_of
+from reflection.mining.proposals import describe_duplicate, propose_suggestion
 from reflection.models import Mining, PolicyDocument
 from reflection.policies.imports import start_policy_import
 
@@ -88,7 +88,7 @@ def enforce_mined(*, actor: Actor, run: Run) -> None:
     mining = earlier or runner.finish(start_mining(project=project, actor=actor, run=run))
     with transaction.atomic():
         for index, suggestion in enumerate(mining.suggestions):
-            if not standing_of(project, suggestion):
+            if not describe_duplicate(project, suggestion):
                 proposal = propose_suggestion(actor=actor, mining=mining, index=index)
                 edit_proposal(actor=actor, proposal=proposal, draft=Draft(mode=Mode.ENFORCED))
     for proposal in project.proposals.filter(author_name=actor.name, origin=Proposal.Origin.MINER).order_by("pk"):

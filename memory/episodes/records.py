@@ -34,10 +34,10 @@ class EpisodeRecord:
     trial: int | None = None
     run: str = ""
     outcome: Literal["passed", "failed"] | None = None
-    """As stated by the source. Without it, `reward` is held against the pass threshold."""
+    """As the source states it. Without it, `reward` is compared with the pass threshold."""
     reward: float | None = None
     graded: bool = False
-    """The reward is a judge's good but imperfect mark, which only a chosen pass threshold makes an outcome."""
+    """The reward is a judge's score, which becomes an outcome only if the importer sets a pass threshold."""
     halted: bool = False
     now: datetime | None = None
     context: dict[str, Any] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class EpisodeRecord:
     """The rules that the agent was given, each `{rule, step}`."""
     metadata: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    """What the source holds, or has lost, that the episode lacks."""
+    """Notes on content that could not be read, or that the source has lost."""
 
 
 @dataclass(slots=True, kw_only=True)

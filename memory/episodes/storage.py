@@ -1,4 +1,4 @@
-"""Storing episodes, once each."""
+"""Storing episodes without duplicates, and replacing their content."""
 
 import json
 import math
@@ -32,7 +32,7 @@ KEPT_WHEN_REPLACED = frozenset({"id", "project_id", "run_id", "identity", "has_f
 
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions:
-    """What the person who brings episodes says about them. It overrides what the records say."""
+    """An importer's settings, which override the records' own values."""
 
     run: str = ""
     now: datetime | None = None
@@ -85,7 +85,7 @@ def store_episodes(
 def replace_episode(
     *, episode: Episode, record: EpisodeRecord, options: ImportOptions = AS_RECORDED, keep_outcome: bool = False
 ) -> None:
-    """Give an episode the content of late spans, a longer log or a new reading. Its id and its feedback stay."""
+    """Replace an episode's content, as after late spans or a longer log. Its id and its feedback stay."""
     item = _prepare(episode.project, record, options, None)
     with locked(episode.project), changing(episode):
         if episode.erased_at:
@@ -93,7 +93,7 @@ def replace_episode(
         is_outranked = episode.has_feedback or item.episode.outcome == Outcome.UNRATED
         if keep_outcome or (episode.outcome != Outcome.UNRATED and is_outranked):
             item.episode.outcome = episode.outcome
-        _move_pins(episode, record)
+        _renumber_feedback_steps(episode, record)
         counted = set(episode.calls.values_list("tool", "call_id"))
         new_calls = [call for call in item.calls if (call.tool, call.call_id) not in counted]
         learn_tools(project=episode.project, calls=new_calls, declared=record.tools)
@@ -141,11 +141,13 @@ def find_run(project: Project, name: str) -> Run | None:
 
 
 def _known(project: Project, episodes: list[Episode], run: str) -> dict[str, Episode]:
-    """The stored episodes that these repeat, by identity. Only two run names make two episodes of one content."""
+    """The stored duplicates of these episodes, by identity. Equal content is distinct only in two named runs."""
     unnamed = {episode.content_digest: episode.identity for episode in episodes if not episode.external_id}
     # Any more in the query would tempt SQLite to use another index, and read the whole project.
-    twins = project.episodes.filter(content_digest__in=unnamed).select_related("run")
-    alike = [each for each in twins if not each.external_id and (not run or not each.run or each.run.name == run)]
+    same_content = project.episodes.filter(content_digest__in=unnamed).select_related("run")
+    alike = [
+        each for each in same_content if not each.external_id and (not run or not each.run or each.run.name == run)
+    ]
     same = project.episodes.filter(identity__in=[episode.identity for episode in episodes])
     return {unnamed[each.content_digest]: each for each in alike} | {each.identity: each for each in same}
 
@@ -185,7 +187,7 @@ def _labels(episode: Episode) -> dict[str, Any]:
 
 
 def _append(item: Stored, options: ImportOptions) -> None:
-    """The log still holds what was redacted, so only its later steps are taken, if the earlier ones line up."""
+    """Append a log's new steps to a redacted episode. Its earlier steps would bring the redacted text back."""
     stored, brought = item.episode.transcript.messages, item.record.messages
     if any(_outline(one) != _outline(other) for one, other in zip(stored, brought, strict=False)):
         return
@@ -232,7 +234,7 @@ def _prepare(project: Project, record: EpisodeRecord, options: ImportOptions, up
 
 
 def _as_digested(messages: list[Message], calls: list[Call]) -> object:
-    """Stored digests have blank text for arguments that were not recorded."""
+    """The messages in the form that stored digests used, with blank text for unrecorded arguments."""
     if all(call.args_text != UNRECORDED_ARGUMENTS for call in calls):
         return messages
     return json.loads(json.dumps(messages).replace(f'"arguments": "{UNRECORDED_ARGUMENTS}"', '"arguments": ""'))
@@ -298,8 +300,8 @@ def _insert_content(batch: list[Stored]) -> None:
     insert_rows(ToolCall, ("project", "episode", "tool", "call_id", *CALL_DETAILS), calls)
 
 
-def _move_pins(episode: Episode, record: EpisodeRecord) -> None:
-    """Fuller content can put steps before the one that feedback is pinned to."""
+def _renumber_feedback_steps(episode: Episode, record: EpisodeRecord) -> None:
+    """Renumber the steps that feedback is pinned to, since new content can insert steps before them."""
     for feedback in episode.feedback.exclude(step=None):
         pinned = episode.transcript.messages[: feedback.step]
         places = [step for step, message in enumerate(record.messages, 1) if _same_step(message, pinned[-1])]

@@ -1,4 +1,4 @@
-"""What an episode itself shows to have gone wrong, most telling first."""
+"""Symptoms: what an episode's own calls show to have gone wrong, such as a loop or a tool's error."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
@@ -17,7 +17,7 @@ AnyCall = Call | ToolCall
 
 LOOP_LENGTH = 3
 # Without a bound, very many calls that all differ from the expected ones would take quadratic time.
-_RIVALS_COMPARED = 50
+_CANDIDATES_COMPARED = 50
 
 
 class Kind(models.TextChoices):
@@ -91,7 +91,7 @@ def group_of(symptoms: Sequence[Symptom], calls: Sequence[AnyCall], effects: Eff
 
 
 def match_calls(calls: Sequence[AnyCall], expected_calls: Sequence[dict[str, Any]]) -> list[AnyCall | None]:
-    """The call that answers each expected one: its equal, or else the nearest of that tool's that are left."""
+    """For each expected call, the equal call that was made, or else the nearest unmatched call of that tool."""
     equals: defaultdict[Hashable, deque[AnyCall]] = defaultdict(deque)
     for call in _made(calls):
         equals[call.tool, _hashable(call.args)].append(call)
@@ -102,13 +102,13 @@ def match_calls(calls: Sequence[AnyCall], expected_calls: Sequence[dict[str, Any
     for call in _unmatched(calls, matches):
         left[call.tool].append(call)
     for index, expected in enumerate(expected_calls):
-        if matches[index] is None and (rivals := left[expected["tool"]]):
+        if matches[index] is None and (candidates := left[expected["tool"]]):
             distances = [
-                _distance(call.args or {}, expected["args"] or {}) for call in islice(rivals, _RIVALS_COMPARED)
+                _distance(call.args or {}, expected["args"] or {}) for call in islice(candidates, _CANDIDATES_COMPARED)
             ]
             nearest = distances.index(min(distances))
-            matches[index] = rivals[nearest]
-            del rivals[nearest]
+            matches[index] = candidates[nearest]
+            del candidates[nearest]
     return matches
 
 

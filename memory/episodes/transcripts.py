@@ -59,7 +59,7 @@ def user_message_before(messages: Sequence[Message], step: int) -> str | None:
 
 
 def _user_text(message: Message) -> str:
-    """Frameworks put summaries and notices in the user's role."""
+    """The text of a user's message, or "" for a summary or notice that a framework put in the user's role."""
     if message.get("role") != "user" or _langchain_source(message):
         return ""
     text = text_of(message)
@@ -84,7 +84,7 @@ def calls_in(message: Message) -> list[tuple[str, str, Any]]:
 
 
 def index_calls(messages: Sequence[Message]) -> list[Call]:
-    """The agent's calls, as a check's history. Where earlier ones are known to be lost, the first stands for those."""
+    """The agent's calls, led by a `MISSING_HISTORY` call where the transcript is known to lack earlier ones."""
     calls = stated_calls(messages)
     if step := _step_after_lost_history(messages):
         cause = "The transcript begins after the conversation did."
@@ -96,7 +96,7 @@ def index_calls(messages: Sequence[Message]) -> list[Call]:
 
 
 def _step_after_lost_history(messages: Sequence[Message]) -> int | None:
-    """A summary before the agent's first words, or a result before the first call. A later summary loses nothing."""
+    """The step that shows a lost start: a summary before the agent speaks, or a result before any call."""
     has_spoken = False
     for step, message in enumerate(messages, 1):
         role = message.get("role")

@@ -32,7 +32,7 @@ tools_added = Signal()
 
 
 def learn_tools(*, project: Project, calls: Iterable[Call], declared: Iterable[dict[str, Any]] = ()) -> None:
-    """Add what these calls and declarations show. The caller holds the project's lock."""
+    """Update the catalogue from calls and declared tools. The caller holds the project's lock."""
     calls_of = defaultdict(list)
     for call in calls:
         if call.tool != MISSING_HISTORY:
@@ -50,7 +50,7 @@ def learn_tools(*, project: Project, calls: Iterable[Call], declared: Iterable[d
 
 
 def find_or_add_tools(*, project: Project, names: Sequence[str]) -> list[Tool]:
-    """A tool that is new to a project with enforced rules is marked, since a renamed tool escapes its rules."""
+    """The catalogue's rows for these names, added where missing. A new tool that may escape a rule gets an alert."""
     tools = {tool.name: tool for tool in project.tools.filter(name__in=names)}
     if new := [name for name in dict.fromkeys(names) if name not in tools]:
         enforced, now = _enforced_scopes(project), timezone.now()
@@ -69,7 +69,7 @@ def start_regrouping(project: Project) -> None:
 
 
 def end_alerts(project: Project, scope: Scope) -> None:
-    """End the alerts on the tools in this scope that enforced rules have caught up with."""
+    """Clear the alert on each tool in this scope that enforced rules now cover."""
     alerted = project.tools.filter(alert=True)
     if names := [name for name in alerted.values_list("name", flat=True) if covers(scope, name)]:
         enforced = _enforced_scopes(project)
@@ -77,7 +77,7 @@ def end_alerts(project: Project, scope: Scope) -> None:
 
 
 def like_named(name: str, scope: tuple[str, ...]) -> str | None:
-    """The tool that `name` may be a new name for, among those that a scope names, unless it covers `name` too."""
+    """The tool in `scope` that `name` may be a renaming of. None if none is alike, or the scope covers `name`."""
     if covers(scope, name):
         return None
     likeness = {each: _likeness(name, each) for each in scope if "*" not in each}
@@ -85,7 +85,7 @@ def like_named(name: str, scope: tuple[str, ...]) -> str | None:
 
 
 def called_names(project_id: int, scope: Scope) -> set[str]:
-    """The names in a scope, and the others in it that agents have called: by a pattern, or with a server's prefix."""
+    """The names in a scope, plus the catalogue's names that it covers by a pattern or with an MCP server's prefix."""
     others = Tool.objects.filter(project=project_id).values_list("name", flat=True)
     if not any("*" in each for each in items_of(scope)):
         others = others.filter(name__startswith="mcp_")
@@ -98,7 +98,7 @@ def _enforced_scopes(project: Project) -> set[tuple[str, ...]]:
 
 
 def _may_escape(name: str, enforced: set[tuple[str, ...]]) -> bool:
-    """Where a rule covers a tool only in passing, as `*` does, it may still escape those of a like-named one."""
+    """Whether a new tool may escape enforced rules: none covers it, or one covers a like-named tool and not it."""
     if not enforced or any(scope[0] in names_of(name) for scope in enforced):
         return False
     return not any(covers(scope, name) for scope in enforced) or any(like_named(name, scope) for scope in enforced)

@@ -1,4 +1,4 @@
-"""A passed or failed episode, as the miner reads it."""
+"""An episode as the miner and synthesis read it, with no need for a database."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

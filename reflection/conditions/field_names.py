@@ -1,4 +1,4 @@
-"""What the name of a tool or a field says about it."""
+"""What a field's name says about its values."""
 
 from memory.tools.names import name_words
 
@@ -13,7 +13,7 @@ _NAMING_WORDS = frozenset(
 )
 
 
-def spoken(name: str) -> str:
+def name_in_words(name: str) -> str:
     return " ".join(name_words(name)) or name
 
 
@@ -27,12 +27,12 @@ def is_key(field: str) -> bool:
 
 
 def identifies(field: str) -> bool:
-    """Whether a field's values single out someone or something, so that no condition may quote them."""
+    """Whether a field's values identify a person or an object, so that no condition may quote them."""
     return is_key(field) or _last_word(field) in _NAMING_WORDS
 
 
 def same_subject(one: str, other: str) -> bool:
-    """Whether two fields speak of one kind of thing, as `new_part_ids` and `part_id` do."""
+    """Whether two fields name one kind of thing, as `new_part_ids` and `part_id` do."""
     shorter, longer = sorted(({singular(word) for word in name_words(name)} for name in (one, other)), key=len)
     return one == other or (len(shorter) > 1 and shorter <= longer)
 

@@ -29,7 +29,7 @@ OPERATORS = ORDERINGS | {"==": (operator.eq, "is the same as", "!="), "!=": (ope
 
 
 def is_field_name(key: str) -> bool:
-    """False for what is more likely the key of one entry in a map, such as an id or an address."""
+    """Whether a key looks like a field's name, and not like a map's key such as an id or an address."""
     return 0 < len(key) <= 40 and key.isprintable() and not re.search(r"\d\d|^\d|[@/#.]", key)
 
 
@@ -51,7 +51,7 @@ def is_number(value: object) -> bool:
 
 
 def as_instant(value: object) -> datetime | None:
-    """The time that `timestamp` would read from this text."""
+    """The time that CEL's `timestamp` would read from this text, or None."""
     if not isinstance(value, str) or not _INSTANT.fullmatch(value):
         return None
     try:

@@ -1,4 +1,4 @@
-"""The signs of failure that need no model: a violated shadow rule, a loop, and repeated tool errors."""
+"""Screening without a model: a violated shadow rule, a loop, or repeated tool errors."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,15 +18,15 @@ ERRORS_OF_ONE_TOOL = 2
 ERRORS_OF_ANY = 3
 
 
-def find_sign(episode: Episode, ruleset: Ruleset, effects: Effects) -> Sign | None:
-    """The most telling sign that the episode shows. It is not saved."""
+def screen_episode(episode: Episode, ruleset: Ruleset, effects: Effects) -> Sign | None:
+    """The first of those that the episode shows, as an unsaved row."""
     calls = list(episode.calls.order_by("position"))
     violation = _logged_violation(episode, calls) or _violation(episode, calls, ruleset)
     return violation or _loop(calls, effects) or _errors(calls)
 
 
 def _logged_violation(episode: Episode, calls: Sequence[ToolCall]) -> Sign | None:
-    """The agent's own check may have had facts that the episode lacks."""
+    """The first violation that the agent's own checks logged. They may have had facts that the episode lacks."""
     if not episode.external_id:
         return None
     logged = (each for each in decisions_of(episode).filter(mode=Mode.SHADOW) if each.verdict == Verdict.VIOLATED)

@@ -16,17 +16,17 @@ from reflection.reflectors.prompts import (
     BUDGET_SHARE,
     LEAST_ROOM,
     TOOLS,
+    context_lines,
     policy_lines,
     rule_lines,
     section,
-    setting_lines,
     shared_lines,
     tool_line,
 )
 
 VERSION = "judge-1"
 NEAREST_RULES = 30
-WHOLE_STEP_TOKENS = 5000
+LONGEST_STEP_TOKENS = 5000
 FAULTS = (Fault.WRONG_CALL.value, Fault.MISSING_CALL.value, Fault.WRONG_REPLY.value)
 
 INSTRUCTIONS = """\
@@ -91,17 +91,17 @@ def build_prompt(case: Case) -> Prompt:
         section("Written policy", passages),
         section("Rules", [rules[each] for each in sorted(rules, key=lambda each: each.rule_id)]),
         section("Tools that it called", shared_lines(tools, room // 16)),
-        section("Clock and context", shared_lines(setting_lines(case), room // 32)),
+        section("Clock and context", shared_lines(context_lines(case), room // 32)),
     ]
     left = room - estimate_tokens("\n\n".join(sections))
-    steps = compact_transcript(case, focus=None, tokens=left, line_tokens=(WHOLE_STEP_TOKENS, *LINE_TOKENS))
-    whole = [text for _, text in transcript_lines(case)]
+    steps = compact_transcript(case, focus=None, tokens=left, line_tokens=(LONGEST_STEP_TOKENS, *LINE_TOKENS))
+    uncut = [text for _, text in transcript_lines(case)]
     content = "\n\n".join(filter(None, [*sections, section("Episode", steps or ["It has no steps."])]))
     shortened = {
         "some of the rules": len(rules) < len(versions),
         "part of the written policy": estimate_tokens(policy) > room // 3,
-        "some of the steps": len(steps) < len(whole),
-        "the ends of long steps": _count_cut(steps) > _count_cut(whole),
+        "some of the steps": len(steps) < len(uncut),
+        "the ends of long steps": _count_cut(steps) > _count_cut(uncut),
     }
     return Prompt(
         messages=[{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": content}],
@@ -115,7 +115,7 @@ def _count_cut(lines: list[str]) -> int:
 
 
 def _nearest_first(case: Case, called: list[str], query: str) -> list[RuleVersion]:
-    """A rule on a tool that was not called comes last, but may still demand that call."""
+    """The active rules, most relevant first. Those on uncalled tools come last, but may demand a missing call."""
     found = {hit.version for hit in search_rules(case.project, query, limit=NEAREST_RULES)}
     return sorted(
         RuleVersion.objects.active().filter(project=case.project).order_by("rule_id"),
@@ -124,7 +124,7 @@ def _nearest_first(case: Case, called: list[str], query: str) -> list[RuleVersio
 
 
 def _written_policy(case: Case) -> str:
-    """What the agent was told, and the latest edition of each of the project's policies that is not in that."""
+    """The episode's system messages, plus the latest edition of each imported policy that they do not contain."""
     editions = PolicyDocument.objects.filter(project=case.project, state=JobState.DONE).order_by("pk")
     latest = dict(editions.values_list("series", "pk")).values()
     told = " ".join(case.written_policy.split())

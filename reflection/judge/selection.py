@@ -17,7 +17,7 @@ from memory.models import Episode, JobState, Outcome, Project, Suspicion
 from memory.models.episodes import UNSCREENED
 from memory.tools.effects import Effects
 from reflection import llm
-from reflection.judge.heuristics import find_sign
+from reflection.judge.heuristics import screen_episode
 from reflection.models import Judgement, Sign
 
 EPISODES_AT_ONCE = 200
@@ -34,14 +34,14 @@ def screen_new_episodes() -> int:
     return screened
 
 
-def is_wanted(project: Project, episode: Episode) -> bool:
-    """Whether nobody has spoken on the episode, and it is in the project's sample. A larger sample holds a smaller."""
-    is_unspoken = episode.outcome == Outcome.UNRATED and episode.has_feedback is False
-    return is_unspoken and int(episode.identity, 16) % 100 < project.judged_percent
+def is_due_for_judging(project: Project, episode: Episode) -> bool:
+    """Whether the episode has no outcome or feedback, and is in the judged sample. A larger share only adds to it."""
+    is_untouched = episode.outcome == Outcome.UNRATED and episode.has_feedback is False
+    return is_untouched and int(episode.identity, 16) % 100 < project.judged_percent
 
 
 def follow_settings(project: Project) -> None:
-    """Have the judge take up a new sample or budget at once. The caller holds the lock."""
+    """Apply a changed sample size or budget to the judgements that wait. The caller holds the lock."""
     waiting = Judgement.objects.filter(project=project, state=JobState.WAITING)
     if project.judged_percent:
         waiting.update(due_at=timezone.now(), error="")
@@ -55,7 +55,7 @@ def _screen(project: Project, episodes: Sequence[Episode]) -> int:
     ruleset, effects = published_ruleset(project.pk, digest), Effects.of(project)
     signs, digests, deadline = {}, {}, time.monotonic() + SECONDS_AT_ONCE
     for episode in episodes:
-        signs[episode.pk], digests[episode.pk] = find_sign(episode, ruleset, effects), episode.content_digest
+        signs[episode.pk], digests[episode.pk] = screen_episode(episode, ruleset, effects), episode.content_digest
         if time.monotonic() > deadline:
             break
     with locked_batch(project):
@@ -79,7 +79,7 @@ def _screen(project: Project, episodes: Sequence[Episode]) -> int:
 
 
 def _renew_judgements(project: Project, episodes: Sequence[Episode]) -> dict[int, Judgement]:
-    """Drop those that gave no verdict or were on other content, and start those that are due. Gives the kept ones."""
+    """Delete the judgements that are empty or outdated, and start those that are due. Returns the kept ones."""
     digests = {each.pk: each.content_digest for each in episodes}
     stored = Judgement.objects.filter(episode__in=episodes)
     kept = {
@@ -88,7 +88,7 @@ def _renew_judgements(project: Project, episodes: Sequence[Episode]) -> dict[int
         if each.content_digest == digests[each.episode_id] and (each.outcome or not each.is_finished)
     }
     stored.exclude(episode__in=kept).delete()
-    due = [each for each in episodes if each.pk not in kept and is_wanted(project, each)]
+    due = [each for each in episodes if each.pk not in kept and is_due_for_judging(project, each)]
     if due and llm.is_configured():
         Judgement.objects.bulk_create(
             Judgement(project=project, episode=each, content_digest=each.content_digest) for each in due

@@ -12,7 +12,7 @@ from memory.models import Episode, JobState, Outcome, Project, Suspicion
 from memory.text import excerpt
 from reflection import llm
 from reflection.judge.prompt import FAULTS, VERSION, Prompt, build_prompt
-from reflection.judge.selection import is_wanted
+from reflection.judge.selection import is_due_for_judging
 from reflection.models import Judgement
 from reflection.reflectors.cases import Case
 from reflection.reflectors.instructions import NONE
@@ -23,7 +23,7 @@ REASON_CHARACTERS = 1000
 
 
 def run_judgement(judgement: Judgement) -> None:
-    """It ends with no verdict where a person or a grader speaks first, or the episode changes."""
+    """Ask the model for a verdict. None is stored if the episode is rated, gets feedback or changes meanwhile."""
     project = judgement.project
     if not (episode := _if_still_due(judgement)):
         return
@@ -52,7 +52,7 @@ def run_judgement(judgement: Judgement) -> None:
 
 def _if_still_due(judgement: Judgement) -> Episode | None:
     episode = Episode.objects.filter(pk=judgement.episode_id, content_digest=judgement.content_digest).first()
-    return episode if episode and is_wanted(judgement.project, episode) else None
+    return episode if episode and is_due_for_judging(judgement.project, episode) else None
 
 
 def _leave_budget_for_feedback(project: Project) -> None:

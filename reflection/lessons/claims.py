@@ -1,4 +1,4 @@
-"""The parts of a clause that similarity is blind to: its numbers, its stance and its negated conditions."""
+"""Parsing a sentence for what similarity misses: its numbers, its stance and its negated conditions."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import takewhile
 
-from reflection.lessons.clauses import is_story
+from reflection.lessons.clauses import is_narration
 from reflection.lessons.words import NEGATING_PREFIX, NUMBER_WORDS, term_of, topics_in, words_in
 
 _WORDS = "|".join(NUMBER_WORDS)
@@ -78,7 +78,7 @@ class Quantity:
 @dataclass(frozen=True)
 class Claim:
     text: str
-    is_story: bool
+    is_narration: bool
     topics: Mapping[str, str]
     quantities: tuple[Quantity, ...]
     stance: Stance
@@ -100,7 +100,7 @@ def claim_of(sentence: str) -> Claim:
     counted = QUANTITY.sub("#", main)
     return Claim(
         text=sentence,
-        is_story=is_story(sentence),
+        is_narration=is_narration(sentence),
         topics=topics_in(sentence),
         quantities=tuple(map(_quantity, QUANTITY.finditer(sentence))),
         stance=stance,
@@ -121,7 +121,7 @@ def _stance(text: str) -> Stance:
 
 
 def _negated(text: str) -> frozenset[str]:
-    """A negator reaches over the next two topics, and no further than a comma or an `and`."""
+    """The negated topics. A negator covers the next two, and stops at a comma or an `and`."""
     negated = {term_of(words_in(text[match.end() :])[0]) for match in NEGATING_PREFIX.finditer(text)}
     for match in NEGATOR.finditer(text):
         reach = re.split(r"[,.;:]| (?:and|but|must|should|can|may) ", text[match.end() :])[0]

@@ -1,4 +1,4 @@
-"""Splitting a lesson into what happened and what should happen, so that a story's figures count as no conflict."""
+"""Splitting a lesson into sentences, and telling narration of what happened from what should happen."""
 
 import re
 
@@ -26,7 +26,7 @@ def sentences_of(text: str) -> list[str]:
     return [sentence for part in parts if re.search(r"\w", sentence := " ".join(BULLET.sub("", part).split()))]
 
 
-def is_story(sentence: str) -> bool:
+def is_narration(sentence: str) -> bool:
     """Whether its main clause is in the past tense, as "It refunded a gift" is."""
     main = SUBORDINATE.sub("", sentence.lower())
     return PAST.search(main) is not None and not OBLIGATION.search(main)

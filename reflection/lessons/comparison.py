@@ -20,7 +20,7 @@ from reflection.lessons.words import as_sentence, dice, listing, terms_in, topic
 SAME_SCORE = 0.6
 UNSURE_SCORE = 0.5
 # The share of their topics at which two clauses count as one sentence, reworded or contradicted.
-TWIN_OVERLAP = 0.75
+REWORDING_OVERLAP = 0.75
 RELATED_WORDS = 0.55
 MAX_CLAUSES = 60
 LIMIT = re.compile(r"\b(?:window|limit|deadline|cap|maximum|minimum|within|than|over|under)\b")
@@ -50,13 +50,13 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedLesson:
     claims: tuple[Claim, ...]
 
     @property
     def rules(self) -> list[Claim]:
-        """What should happen or, failing that, what did. A story counts if it alone gives the limit."""
-        rules = [claim for claim in self.claims if not claim.is_story]
+        """The claims that say what should happen, or all if none does. Narration counts if it alone gives the limit."""
+        rules = [claim for claim in self.claims if not claim.is_narration]
         if rules and not any(claim.quantities for claim in rules):
             rules += [claim for claim in self.claims if claim.quantities and LIMIT.search(claim.text)]
         return rules or list(self.claims)
@@ -71,16 +71,16 @@ class Reading:
 
 
 @lru_cache(maxsize=8192)
-def read(lesson: str) -> Reading:
-    return Reading(tuple(claim_of(as_sentence(each)) for each in sentences_of(lesson)[:MAX_CLAUSES]))
+def parse_lesson(lesson: str) -> ParsedLesson:
+    return ParsedLesson(tuple(claim_of(as_sentence(each)) for each in sentences_of(lesson)[:MAX_CLAUSES]))
 
 
 def compare(new: str, known: str, *, tool: str = "") -> Comparison:
-    """How `new` stands to `known`. It is the same where `known` holds all of it, even if `known` says more.
+    """Compare two lessons. They are the same where `known` says all that `new` does, even if it says more.
 
     The words of `tool` count for nothing, since all of a tool's lessons share them.
     """
-    ours, theirs = read(new), read(known)
+    ours, theirs = parse_lesson(new), parse_lesson(known)
     if not ours.claims or not theirs.claims:
         return Comparison(Likeness.DIFFERENT, 0, "One of them says nothing.")
     repeated = {_wording(claim) for claim in theirs.claims}
@@ -90,8 +90,8 @@ def compare(new: str, known: str, *, tool: str = "") -> Comparison:
 
     common = frozenset(topics_in(tool))
     for claim in ours.rules:
-        twins = [other for other in theirs.rules if _are_twins(claim, other, common)]
-        clashes = [_clash(claim, twin, 1) for twin in twins]
+        rewordings = [other for other in theirs.rules if _are_rewordings(claim, other, common)]
+        clashes = [_clash(claim, rewording, 1) for rewording in rewordings]
         if clashes and all(clashes) and clashes[0]:
             return clashes[0]
 
@@ -114,7 +114,7 @@ def compare(new: str, known: str, *, tool: str = "") -> Comparison:
                 return Comparison(Likeness.UNSURE, score, f"{both}, but they pull different ways.")
             if numbers is None or not _states(theirs, numbers[0]):
                 return clash
-    if doubt := next(filter(None, (_doubt(claim, other, theirs, common) for claim, other in pairs)), ""):
+    if doubt := next(filter(None, (_reason_for_doubt(claim, other, theirs, common) for claim, other in pairs)), ""):
         return Comparison(Likeness.UNSURE, score, f"{both}, but {doubt}.")
     return Comparison(Likeness.SAME, score, f"{both}, and no number or negation sets them apart.")
 
@@ -124,8 +124,8 @@ def _topics(claims: Iterable[Claim]) -> dict[str, str]:
 
 
 def _wording(claim: Claim) -> str:
-    signs = "".join(character for character in claim.text if character in "<>=≤≥%$€£")
-    return " ".join(words_in(claim.text)) + signs
+    symbols = "".join(character for character in claim.text if character in "<>=≤≥%$€£")
+    return " ".join(words_in(claim.text)) + symbols
 
 
 def _overlap(first: Claim, second: Claim) -> float:
@@ -136,14 +136,14 @@ def _nearest(claim: Claim, others: Sequence[Claim]) -> Claim:
     return max(others, key=lambda other: _overlap(claim, other))
 
 
-def _are_twins(claim: Claim, other: Claim, common: frozenset[str]) -> bool:
-    """One says what the other does, perhaps with a little more, leaving numbers and negations aside."""
+def _are_rewordings(claim: Claim, other: Claim, common: frozenset[str]) -> bool:
+    """Whether one claim has the other's topics and few more, whatever their numbers and negations."""
     ours, theirs = claim.topics.keys() - common, other.topics.keys() - common
-    return _overlap(claim, other) >= TWIN_OVERLAP and (ours <= theirs or theirs <= ours)
+    return _overlap(claim, other) >= REWORDING_OVERLAP and (ours <= theirs or theirs <= ours)
 
 
-def _part_about(ours: Reading, theirs: Reading, common: frozenset[str]) -> Reading:
-    """The few clauses of a longer text that bear on ours."""
+def _part_about(ours: ParsedLesson, theirs: ParsedLesson, common: frozenset[str]) -> ParsedLesson:
+    """The few claims of `theirs` that share most topics with `ours`."""
     wanted = ours.topics.keys() - common
     chosen = [_nearest(claim, theirs.rules) for claim in ours.rules]
     for _ in range(2):
@@ -151,10 +151,10 @@ def _part_about(ours: Reading, theirs: Reading, common: frozenset[str]) -> Readi
         best = max(theirs.claims, key=lambda claim: len(wanted & claim.topics.keys()))
         if wanted & best.topics.keys():
             chosen.append(best)
-    return Reading(tuple(claim for claim in theirs.claims if claim in chosen))
+    return ParsedLesson(tuple(claim for claim in theirs.claims if claim in chosen))
 
 
-def _word_score(ours: Reading, theirs: Reading, common: frozenset[str]) -> float:
+def _word_score(ours: ParsedLesson, theirs: ParsedLesson, common: frozenset[str]) -> float:
     """From 0 to 1: how much of each one's rule the other mentions."""
     given = _found(_topics(ours.rules), theirs.topics, common)
     known = _found(_topics(theirs.rules), ours.topics, common)
@@ -179,15 +179,15 @@ def _found(topics: dict[str, str], among: dict[str, str], common: frozenset[str]
     return found
 
 
-def _states(reading: Reading, quantity: Quantity) -> bool:
-    return any(each.restates(quantity) for claim in reading.rules for each in claim.quantities)
+def _states(parsed: ParsedLesson, quantity: Quantity) -> bool:
+    return any(each.restates(quantity) for claim in parsed.rules for each in claim.quantities)
 
 
 def _clash(claim: Claim, other: Claim, score: float) -> Comparison | None:
     if numbers := _changed_number(claim, other):
         why = f"They differ in a number: {numbers[0]} against {numbers[1]}."
         return Comparison(Likeness.NUMBER, score, why)
-    if claim.is_story == other.is_story and _is_opposite(claim, other):
+    if claim.is_narration == other.is_narration and _is_opposite(claim, other):
         why = f"They differ in a negation: “{claim.text}” against “{other.text}”"
         return Comparison(Likeness.NEGATION, score, why)
     return None
@@ -205,8 +205,8 @@ def _changed_number(claim: Claim, other: Claim) -> tuple[Quantity, Quantity] | N
         return next(((a, b) for a, b in zip(ours, theirs, strict=True) if in_order and a.value != b.value), None)
     new = [each for each in ours if each.value not in {known.value for known in theirs}]
     old = [each for each in theirs if each.value not in {given.value for given in ours}]
-    rivals = [(a, b) for a in new for b in old if a.unit == b.unit or not {a.unit, b.unit} & {"time"}]
-    return max(rivals, key=lambda pair: pair[0].unit == pair[1].unit, default=None)
+    pairs = [(a, b) for a in new for b in old if a.unit == b.unit or not {a.unit, b.unit} & {"time"}]
+    return max(pairs, key=lambda pair: pair[0].unit == pair[1].unit, default=None)
 
 
 def _flips_a_condition(claim: Claim, other: Claim) -> bool:
@@ -229,10 +229,10 @@ def _lifts_a_condition(claim: Claim, other: Claim) -> bool:
 
 
 def _is_opposite(claim: Claim, other: Claim) -> bool:
-    """Forbidding a thing without X is allowing it with X: two flips cancel out."""
+    """Whether the claims contradict each other. Two negations cancel: "never without X" agrees with "only with X"."""
     stances = {claim.stance, other.stance}
     if Stance.WAIVES in stances:
-        return len(stances) == 2 and _overlap(claim, other) >= TWIN_OVERLAP and Stance.FORBIDS not in stances
+        return len(stances) == 2 and _overlap(claim, other) >= REWORDING_OVERLAP and Stance.FORBIDS not in stances
     if _lifts_a_condition(claim, other) or _lifts_a_condition(other, claim):
         return True
     flipped = _flips_a_condition(claim, other)
@@ -249,8 +249,8 @@ def _swaps_words(claim: Claim, other: Claim) -> bool:
     return bool(claim.topics.keys() - other.topics.keys()) and bool(other.topics.keys() - claim.topics.keys())
 
 
-def _doubt(claim: Claim, other: Claim, theirs: Reading, common: frozenset[str]) -> str:
-    """Why a clause that sounds like another may still teach something new."""
+def _reason_for_doubt(claim: Claim, other: Claim, theirs: ParsedLesson, common: frozenset[str]) -> str:
+    """Why a claim that resembles another may still teach something new, or ""."""
     if new := [quantity for quantity in claim.quantities if not _states(theirs, quantity)]:
         return f"only one gives the number {new[0]}"
     topics = claim.topics.keys() - common

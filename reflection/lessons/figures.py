@@ -11,7 +11,7 @@ GROUP_SPACE = re.compile(r"(?<=\d)[ '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPA
 
 
 def unsourced_figures(draft: str, sources: Iterable[str]) -> list[str]:
-    """The draft's figures, as it writes them, whose value stands in no source. "Never" and "once" explain 0 and 1."""
+    """The draft's figures whose value is in no source. 0 and 1 always pass, as "never" and "once" explain them."""
     known = {0.0, 1.0}
     for source in sources:
         known.update(NUMBER_WORDS[word] for word in words_in(source) if word in NUMBER_WORDS)
@@ -22,7 +22,7 @@ def unsourced_figures(draft: str, sources: Iterable[str]) -> list[str]:
 
 
 def _values(figure: str) -> set[float]:
-    """What it is worth with a decimal point, and with a decimal comma. A version or a date counts by its digits."""
+    """The figure's values with a decimal point and with a decimal comma. A version or a date counts by its digits."""
     readings = [re.fullmatch(rf"(\d+(?:\{group}\d{{3}})*)(?:\{point}(\d+))?", figure) for group, point in (",.", ".,")]
     values = {float(f"{re.sub('[.,]', '', match[1])}.{match[2] or 0}") for match in readings if match}
     return values or {float(re.sub("[.,]", "", figure))}

@@ -10,7 +10,7 @@ from django.db.models import Exists, Min, OuterRef, Q
 from governance.models import Proposal
 from memory.models import Project, RuleContent, RuleVersion
 from memory.models.rules import CORRECTION
-from reflection.lessons.comparison import Comparison, Likeness, compare, read
+from reflection.lessons.comparison import Comparison, Likeness, compare, parse_lesson
 from reflection.lessons.words import topics_in
 from reflection.models import Reflection
 from reflection.reflectors.drafts import QUOTED
@@ -61,15 +61,15 @@ class Neighbour:
 
 
 def lesson_of(content: RuleContent) -> str:
-    """What a rule teaches. Its trigger and preconditions are much the same for all the rules of a tool."""
+    """The text by which a rule is compared. Triggers and preconditions are left out, as a tool's rules share them."""
     core = "\n".join(content.spec[name] for name in ("eligibility", "action", "key_insight"))
     return (
         FRAMING.sub("", FIRST_RELEASE_FRAMING.sub("", core)).strip() or content.spec["preconditions"] or content.title
     )
 
 
-def standing(project: Project) -> list[Subject]:
-    """All that a new lesson could repeat or contradict."""
+def live_subjects(project: Project) -> list[Subject]:
+    """The active rules and the open add or revise proposals: all that a new lesson could repeat or contradict."""
     proposals = project.proposals.filter(state=Proposal.State.OPEN, kind__in=LESSON_KINDS).order_by("pk")
     return [*RuleVersion.objects.active().filter(project=project).order_by("rule_id"), *proposals]
 
@@ -83,7 +83,7 @@ def drafted_without_feedback(project: Project) -> set[Proposal]:
 def neighbours_among(
     subjects: Iterable[Subject], lesson: str, *, tool: str, is_comment: bool = False
 ) -> list[Neighbour]:
-    """Those that are not plainly different from the lesson: the same first, then conflicts, then the unsure.
+    """The subjects that resemble the lesson: the same first, then conflicts, then the unsure.
 
     A comment may tell of a breach as well as of a new limit, so it is never said to conflict.
     """
@@ -91,7 +91,7 @@ def neighbours_among(
     wordings = _feedback_behind(shortlist)
     found = [Neighbour(each, _compare(lesson, each, wordings[each], tool)) for each in shortlist]
     near = [
-        _in_doubt(each) if is_comment or (each.proposal and each.proposal.needs_wording) else each
+        _as_unsure(each) if is_comment or (each.proposal and each.proposal.needs_wording) else each
         for each in found
         if each.comparison.likeness != Likeness.DIFFERENT
     ]
@@ -106,10 +106,10 @@ def neighbours_of(proposal: Proposal) -> list[Neighbour]:
     own = (proposal, proposal.base, proposal.version)
     subjects = [
         each
-        for each in standing(proposal.project)
+        for each in live_subjects(proposal.project)
         if each not in own and (each.tool == proposal.tool or not each.tool or each in linked.values())
     ]
-    found = neighbours_among(subjects, _news_in(proposal), tool=proposal.tool, is_comment=proposal.needs_wording)
+    found = neighbours_among(subjects, _added_text(proposal), tool=proposal.tool, is_comment=proposal.needs_wording)
     for each in found:
         if each.proposal:
             linked.pop(each.proposal.pk, None)
@@ -117,26 +117,26 @@ def neighbours_of(proposal: Proposal) -> list[Neighbour]:
     return found + [Neighbour(each, unsure) for each in linked.values()]
 
 
-def _in_doubt(neighbour: Neighbour) -> Neighbour:
+def _as_unsure(neighbour: Neighbour) -> Neighbour:
     """The neighbour, with a conflict toned down to unsure."""
     unsure = replace(neighbour.comparison, likeness=Likeness.UNSURE)
     return replace(neighbour, comparison=unsure) if neighbour.comparison.is_conflict else neighbour
 
 
-def _news_in(proposal: Proposal) -> str:
-    """Of a revision, only what it brings to its rule."""
+def _added_text(proposal: Proposal) -> str:
+    """A proposal's lesson. For a revision, only the sentences that its rule lacks."""
     lesson = lesson_of(proposal)
-    known = {claim.text for claim in read(lesson_of(proposal.base)).claims} if proposal.base else set()
-    return "\n".join(claim.text for claim in read(lesson).claims if claim.text not in known) or lesson
+    known = {claim.text for claim in parse_lesson(lesson_of(proposal.base)).claims} if proposal.base else set()
+    return "\n".join(claim.text for claim in parse_lesson(lesson).claims if claim.text not in known) or lesson
 
 
 def _shortlist(subjects: Iterable[Subject], lesson: str, tool: str) -> list[Subject]:
-    """Comparing needs vectors, so only those that share most words get that far."""
-    topics = read(lesson).topics.keys()
+    """The subjects that share most words with the lesson. A full comparison needs vectors, and is too slow for all."""
+    topics = parse_lesson(lesson).topics.keys()
     distinctive = topics - topics_in(tool).keys()
 
     def nearness(subject: Subject) -> tuple[float, bool]:
-        theirs = topics_in(f"{subject.title}\n{_all_of(subject)}").keys()
+        theirs = topics_in(f"{subject.title}\n{_with_preconditions(subject)}").keys()
         return len(topics & theirs) / max(len(topics | theirs), 1) + len(distinctive & theirs), subject.tool == tool
 
     scored = sorted(((nearness(each), each) for each in subjects), key=lambda pair: pair[0], reverse=True)
@@ -146,7 +146,7 @@ def _shortlist(subjects: Iterable[Subject], lesson: str, tool: str) -> list[Subj
 
 
 def _feedback_behind(subjects: Sequence[Subject]) -> defaultdict[Subject, list[str]]:
-    """Other wordings of their lessons. Feedback does not speak for a proposal that a model or a person reworded."""
+    """The feedback behind each subject, as other wordings of it. There is none once it has been reworded."""
     proposals = {each.pk: each for each in subjects if isinstance(each, Proposal)}
     versions = {each.pk: each for each in subjects if isinstance(each, RuleVersion)}
     behind = Proposal.objects.filter(Q(pk__in=proposals) | Q(version__in=versions), edition=1)
@@ -161,15 +161,15 @@ def _feedback_behind(subjects: Sequence[Subject]) -> defaultdict[Subject, list[s
     return wordings
 
 
-def _all_of(content: RuleContent) -> str:
-    """A person may have put the heart of a rule among its preconditions."""
+def _with_preconditions(content: RuleContent) -> str:
+    """A rule's lesson with its preconditions, where a person may have put its main point."""
     return f"{lesson_of(content)}\n{LOOKUPS_FIRST.sub('', content.spec['preconditions'])}"
 
 
 def _compare(lesson: str, subject: Subject, feedback: Sequence[str], tool: str) -> Comparison:
-    """A conflict with any wording keeps the lessons apart, unless another has the very same words."""
+    """The best comparison with any wording of the subject. A conflict outranks all but a verbatim match."""
     tool = f"{tool} {subject.tool}"
-    comparisons = [compare(lesson, each, tool=tool) for each in (_all_of(subject), *feedback)]
+    comparisons = [compare(lesson, each, tool=tool) for each in (_with_preconditions(subject), *feedback)]
     if len(subject.title.split()) >= TITLE_WORDS:
         by_title = compare(lesson, subject.title, tool=tool)
         if by_title.likeness in (Likeness.SAME, Likeness.NUMBER):

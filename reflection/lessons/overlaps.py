@@ -31,20 +31,20 @@ def flag_overlapping_rules() -> None:
 
 
 def _keeps_compared_words(version: RuleVersion) -> bool:
-    """A promotion changes no word, so it does not bring a settled flag back."""
+    """Whether the previous version had the same words and was compared, so that a promotion raises no old flag."""
     previous = version.rule.versions.filter(retired_in=version.published_in).exclude(compared=None).first()
     return previous is not None and previous.text == version.text
 
 
 def _overlaps(version: RuleVersion, earlier: list[RuleVersion]) -> list[Neighbour]:
-    """One passage of a policy may rightly stand under several tools, so only rules that meet the same call count."""
-    rivals = [other for other in earlier if other.tool == version.tool or not (other.tool and version.tool)]
-    near = neighbours_among(rivals, lesson_of(version), tool=version.tool)
+    """The earlier rules that it repeats or contradicts. Other tools' rules are skipped, as they may share a passage."""
+    others = [other for other in earlier if other.tool == version.tool or not (other.tool and version.tool)]
+    near = neighbours_among(others, lesson_of(version), tool=version.tool)
     return [each for each in near if each.comparison.is_conflict or _is_duplicate(version, each)]
 
 
 def _is_duplicate(version: RuleVersion, other: Neighbour) -> bool:
-    """Either holds all of the other. A rule on the conversation may rightly sum up what a tool's rule says."""
+    """Whether either rule says all that the other does. Between a tool's rule and a conversation rule, both must."""
     back = compare(lesson_of(other.subject), lesson_of(version), tool=version.tool)
     holds = [comparison.likeness == Likeness.SAME for comparison in (other.comparison, back)]
     return any(holds) if other.subject.tool == version.tool else all(holds)

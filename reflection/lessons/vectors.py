@@ -1,4 +1,4 @@
-"""Sentence vectors, remembered, so that comparing again under the project's lock costs next to nothing."""
+"""Cached sentence vectors, so that comparing again under the project's lock is quick."""
 
 from functools import lru_cache
 
@@ -17,7 +17,7 @@ def available() -> bool:
 
 @lru_cache(maxsize=8192)
 def vector_of(text: str) -> Vectors:
-    """Only where `available()`."""
+    """The text's unit vector. Call it only where `available()` is true."""
     vectors = embeddings.embed([text], download=False)
     assert vectors is not None
     return vectors.reshape(-1)

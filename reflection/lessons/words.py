@@ -1,4 +1,4 @@
-"""The English that lessons are read with. None of it belongs to one domain."""
+"""English stems, synonyms and number words for comparing lessons. None belongs to one domain."""
 
 import re
 from collections.abc import Iterable, Mapping, Set
@@ -33,7 +33,7 @@ SYNONYMS = (
     "cancel cancellation",
 )
 # These say how binding a lesson is, or whom it is for, and not what it is about.
-FRAME = """
+FUNCTION_WORDS = """
     not no never cannot without nor none neither only always must may might shall need require allow permit forbid
     forbidden prohibit able agent assistant bot customer user client caller any all each every some more less most
     least over under above below within after before first last up out off per also just even still already again ever
@@ -55,7 +55,7 @@ def _stems(text: str) -> list[str]:
     return [NOUN_ENDING.sub("", stem) for stem in bm25.terms(text)]
 
 
-_FRAME = frozenset(_stems(" ".join([FRAME, *NUMBER_WORDS])))
+_FUNCTION_TERMS = frozenset(_stems(" ".join([FUNCTION_WORDS, *NUMBER_WORDS])))
 _CANONICAL = {term: _stems(group)[0] for group in SYNONYMS for term in _stems(group)}
 
 
@@ -67,7 +67,7 @@ def term_of(word: str) -> str:
 
 
 def words_in(text: str) -> list[str]:
-    """In lower case. `cancel_order` and `cancelOrder` are two words."""
+    """The text's words in lower case. `cancel_order` and `cancelOrder` are two words each."""
     return bm25.WORD.findall(bm25.CAMEL_HUMP.sub(" ", text).lower())
 
 
@@ -77,10 +77,10 @@ def terms_in(text: str) -> list[str]:
 
 @lru_cache(maxsize=20_000)
 def topics_in(text: str) -> Mapping[str, str]:
-    """What a text is about, each term with a word that stood for it. `uninsured` is about insurance."""
+    """A text's content terms, each with a word that it came from. `uninsured` gives the term of `insured`."""
     words = words_in(NEGATING_PREFIX.sub("", bm25.CAMEL_HUMP.sub(" ", text).lower()))
     topics = {term_of(word): word for word in words if not word[0].isdecimal()}
-    return {term: word for term, word in topics.items() if term and term not in _FRAME}
+    return {term: word for term, word in topics.items() if term and term not in _FUNCTION_TERMS}
 
 
 def listing(items: Iterable[str], joint: str = "and") -> str:
@@ -95,7 +95,7 @@ def dice(first: Set[str], second: Set[str]) -> float:
 
 
 def as_sentence(text: str) -> str:
-    """With a capital and a full stop. A tool's name keeps its case."""
+    """The text with a capital and a full stop. A tool's name keeps its case."""
     text = text.strip(" ,;:")
     if not text:
         return ""

@@ -1,4 +1,4 @@
-"""What was known just before each call of an episode: the search's quick stand-in for the evaluator's facts."""
+"""What was known just before each call of an episode. The search reads this, as it is quicker than the evaluator."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -15,7 +15,7 @@ Object = dict[str, Any]
 
 
 @dataclass(slots=True)
-class Past:
+class CallHistory:
     """The earlier calls of an episode, and the objects in their results."""
 
     calls: defaultdict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))
@@ -35,39 +35,41 @@ class Past:
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class CallFacts:
     episode: RatedEpisode
     tool: str
     args: Object
-    past: Past
+    history: CallHistory
     call: Call | None = None
     user_message: str | None = None
 
 
-def moments(episode: RatedEpisode, tools: Collection[str]) -> Iterator[Moment]:
-    """The moment before each answered call of these tools. Read it before advancing: its past moves on.
+def facts_before_calls(episode: RatedEpisode, tools: Collection[str]) -> Iterator[CallFacts]:
+    """The facts before each answered call of these tools. They share one history, so read each before the next.
 
-    An expected call that was never made shows what is right too. It gets a moment without a call: where the agent
-    called that tool otherwise, or else at the end.
+    An expected call that was never made is an example of a right call. It gets facts with no `call`: at the
+    agent's own call of that tool, or else at the episode's end.
     """
-    past = Past()
+    history = CallHistory()
     waiting: list[Call] = []
     missed = _missed_calls(episode, tools)
     for call in episode.calls:
         for answered in [earlier for earlier in waiting if (earlier.result_step or earlier.step) < call.step]:
-            past.learn_result(answered)
+            history.learn_result(answered)
         waiting = [earlier for earlier in waiting if (earlier.result_step or earlier.step) >= call.step]
         if call.tool in tools and call.status != "pending" and call.args is not None:
-            yield Moment(episode, call.tool, call.args, past, call, user_message_before(episode.messages, call.step))
+            yield CallFacts(
+                episode, call.tool, call.args, history, call, user_message_before(episode.messages, call.step)
+            )
             if call.status == "ok" and not episode.expects(call):
-                yield from (Moment(episode, call.tool, args, past) for args in missed.pop(call.tool, []))
+                yield from (CallFacts(episode, call.tool, args, history) for args in missed.pop(call.tool, []))
         if call.status in ("ok", "pending"):
-            past.calls[call.tool].append(call)
+            history.calls[call.tool].append(call)
         if call.status == "ok":
             waiting.append(call)
     for answered in waiting:
-        past.learn_result(answered)
-    yield from (Moment(episode, tool, args, past) for tool in missed for args in missed[tool])
+        history.learn_result(answered)
+    yield from (CallFacts(episode, tool, args, history) for tool in missed for args in missed[tool])
 
 
 def _missed_calls(episode: RatedEpisode, tools: Collection[str]) -> dict[str, list[Object]]:

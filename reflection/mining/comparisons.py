@@ -1,4 +1,4 @@
-"""The constants that a quantity is worth comparing with: its choices, round amounts, and everyday spans of time."""
+"""Comparisons of a quantity with constants: its recorded choices, round amounts, and common spans of time."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 from reflection.conditions.values import OPERATORS, literal, round_numbers
 from reflection.mining.guidance import Guidance
-from reflection.mining.terms import Claim, Family, Quantity
+from reflection.mining.terms import Family, Predicate, Quantity
 
 MAX_THRESHOLDS = 30
 
@@ -18,7 +18,7 @@ _MORE_SPANS = tuple(days * _DAY for days in (5, 10, 15, 21, 28, 45, 120, 180, 2 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    claim: Claim
+    predicate: Predicate
     symbol: str
     constant: Any
 
@@ -28,7 +28,7 @@ class Comparison:
 
 
 def comparisons(quantity: Quantity, values: set[Any], guidance: Guidance) -> Iterator[Comparison]:
-    """Comparisons that tell the values apart, the plainest first."""
+    """The comparisons that split the recorded values, the simplest first."""
     if quantity.family is Family.CHOICE:
         symbols = ["=="] if len(values) <= 2 and not quantity.each else ["==", "!="]
         yield from (_plain(quantity, symbol, value) for value in sorted(values, key=str) for symbol in symbols)
@@ -38,7 +38,7 @@ def comparisons(quantity: Quantity, values: set[Any], guidance: Guidance) -> Ite
     timed = quantity.family is Family.TIME
     constants = _spans(ordered, guidance) if timed else _amounts(quantity, ordered, guidance)
     if quantity.family is Family.ORDER:
-        constants = [constant for constant in constants if constant > 0]  # "Not called yet" is a claim of its own.
+        constants = [constant for constant in constants if constant > 0]  # "Not called yet" is a separate predicate.
     # A count of calls or a running total can only be too high.
     symbols = ["<="] if quantity.family in (Family.ORDER, Family.BOUND) else ["<=", ">="]
     cuts: set[tuple[str, int]] = set()
@@ -51,18 +51,18 @@ def comparisons(quantity: Quantity, values: set[Any], guidance: Guidance) -> Ite
 
 
 def _spans(ages: list[float], guidance: Guidance) -> list[float]:
-    """Spans back from now for times that are mostly past, and ahead for the others."""
+    """Spans in hours: back from now for times that are mostly past, and ahead for the others."""
     sign = 1 if ages[len(ages) // 2] > 0 else -1
     return [sign * span for span in (*guidance.hours, *_SPANS, *_MORE_SPANS)]
 
 
 def _amounts(quantity: Quantity, ordered: list[float], guidance: Guidance) -> list[float]:
-    written = [number for number in guidance.numbers if guidance.saying(_amount_cue(quantity, number))]
+    written = [number for number in guidance.numbers if guidance.passages_with(_amount_cue(quantity, number))]
     return [*written, *round_numbers(ordered)]
 
 
 def _amount_cue(quantity: Quantity, number: float) -> str:
-    """Small numbers turn up in any text, so they count only beside the field's name."""
+    """The words to look for in the policy. Small numbers are common, so they count only beside the field's name."""
     return str(number) if abs(number) >= 100 else f"{quantity.cue} {number}"
 
 
@@ -76,7 +76,7 @@ def _plain(quantity: Quantity, symbol: str, constant: Any) -> Comparison:
     else:
         cue = constant if isinstance(constant, str) else _amount_cue(quantity, constant)
     verb = {"==": "is", "!=": "is not"}.get(symbol, OPERATORS[symbol][1])
-    return Comparison(_claim(quantity, cel, f"{verb} {text}", cue), symbol, constant)
+    return Comparison(_predicate(quantity, cel, f"{verb} {text}", cue), symbol, constant)
 
 
 def _timed(quantity: Quantity, symbol: str, age: float) -> Comparison:
@@ -89,10 +89,10 @@ def _timed(quantity: Quantity, symbol: str, age: float) -> Comparison:
     else:
         mirrored = ">=" if recent else "<="
         cel, words = f'{time} - now {mirrored} duration("{hours}h")', f"{OPERATORS[mirrored][1]} {span} from now"
-    return Comparison(_claim(quantity, cel, words, span if age else "past|already"), symbol, age)
+    return Comparison(_predicate(quantity, cel, words, span if age else "past|already"), symbol, age)
 
 
-def _claim(quantity: Quantity, cel: str, words: str, cue: str) -> Claim:
+def _predicate(quantity: Quantity, cel: str, words: str, cue: str) -> Predicate:
     if quantity.each:
         cel = f"{quantity.each}.all(x, {cel})"
-    return Claim(quantity.family, cel, f"{quantity.words} {words}", quantity.sources, cue)
+    return Predicate(quantity.family, cel, f"{quantity.words} {words}", quantity.sources, cue)

@@ -1,4 +1,4 @@
-"""A constraint for one tool, with what the real evaluator says that it blocks."""
+"""Turning a clause into a constraint for one tool, and counting with the real evaluator what it blocks."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from reflection.conditions.call_sets import CallSet
 from reflection.mining.labels import Labels
 from reflection.mining.search import Clause
 from reflection.mining.table import Table
-from reflection.mining.terms import Claim
+from reflection.mining.terms import Predicate
 
 EXAMPLES_OF_EACH = 2
 
@@ -18,13 +18,13 @@ Place = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Finding:
+class MinedConstraint:
     tool: str
     require: str
     message: str
     on_unknown: str
     caught: int
-    """Failed episodes in which it blocks a call that nothing vouches for."""
+    """Failed episodes in which it blocks a suspect call."""
     tasks: int
     """The tasks of those episodes."""
     harmed: int
@@ -33,10 +33,10 @@ class Finding:
     allowed: tuple[Place, ...]
 
 
-def finding_for(tool: str, clause: Clause, table: Table, labels: Labels) -> Finding | None:
-    """None unless the clause is violated by a suspect call and satisfied by some other call."""
-    claims = [option.atom.claim for option in clause.options]
-    require = _require(claims)
+def constraint_from(tool: str, clause: Clause, table: Table, labels: Labels) -> MinedConstraint | None:
+    """The clause as a constraint on `tool`. None unless a suspect call violates it and another call satisfies it."""
+    predicates = [option.atom.predicate for option in clause.options]
+    require = _require(predicates)
     try:
         satisfied, violated, unknown = try_condition(table, tool, require)
     except CompileError:
@@ -47,10 +47,10 @@ def finding_for(tool: str, clause: Clause, table: Table, labels: Labels) -> Find
         return None
     lenient = bool(unknown & (labels.right | labels.excused))
     blocked = violated if lenient else violated | unknown
-    return Finding(
+    return MinedConstraint(
         tool=tool,
         require=require,
-        message=f"Call {tool} only if {', or '.join(claim.words for claim in claims)}.",
+        message=f"Call {tool} only if {', or '.join(predicate.words for predicate in predicates)}.",
         on_unknown="allow" if lenient else "deny",
         caught=table.episodes.count(blocked & labels.suspect),
         tasks=table.tasks.count(blocked & labels.suspect),
@@ -82,10 +82,11 @@ def _examples(table: Table, calls: CallSet) -> tuple[Place, ...]:
     return tuple(by_task.values())[:EXAMPLES_OF_EACH]
 
 
-def _require(claims: list[Claim]) -> str:
-    require = " || ".join(claim.cel for claim in claims)
+def _require(predicates: list[Predicate]) -> str:
+    """The predicates joined with `||`. An object that is read twice is bound to a name."""
+    require = " || ".join(predicate.cel for predicate in predicates)
     named = set()
-    for source in dict.fromkeys(source for claim in claims for source in claim.sources):
+    for source in dict.fromkeys(source for predicate in predicates for source in predicate.sources):
         if source.alias and source.alias not in named and require.count(f"{source.cel}.") > 1:
             named.add(source.alias)
             body = require.replace(f"{source.cel}.", f"{source.alias}.")

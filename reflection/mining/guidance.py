@@ -1,4 +1,4 @@
-"""Written words that hint at conditions: the agent's own instructions. They guide and never decide."""
+"""The agent's instructions, as hints: a condition that they mention is likelier, but still needs evidence."""
 
 import re
 from collections import Counter
@@ -30,18 +30,18 @@ class Guidance:
 
     @classmethod
     def from_instructions(cls, episodes: Sequence[RatedEpisode]) -> "Guidance":
-        """Each line of the system message that most episodes share."""
+        """Guidance from the lines of the most common system message."""
         openings = [message for episode in episodes for message in episode.messages[:1]]
         prompts = Counter(text_of(message) for message in openings if message.get("role") in ("system", "developer"))
         return cls(line for prompt, _ in prompts.most_common(1) for line in prompt.splitlines())
 
-    def saying(self, cue: str) -> frozenset[int]:
-        """The passages that use all of these words. A cue may give several ways to say it, parted by `|`."""
+    def passages_with(self, cue: str) -> frozenset[int]:
+        """The indexes of the passages that have every word of the cue. `|` separates a cue's alternatives."""
         ways = [way for words in cue.split("|") if (way := _stems(words))]
         return frozenset(place for place, stems in enumerate(self._passages) if any(way <= stems for way in ways))
 
     def about(self, tool: str, others: Iterable[str]) -> frozenset[int]:
-        """The passages that use a word which sets this tool's name apart from the others'."""
+        """The indexes of the passages that have a word of this tool's name that no other tool's name has."""
         own = _stems(tool).difference(*(_stems(other) for other in others if other != tool)) or _stems(tool)
         return frozenset(place for place, stems in enumerate(self._passages) if own & stems)
 

@@ -16,10 +16,10 @@ from memory.models import JobState, Project, Rule, RuleVersion, Run, ToolCall
 from memory.tools.effects import Effects
 from reflection import llm
 from reflection.conditions.sample import EVIDENCE_EPISODES, Sample, load_sample
-from reflection.mining.miner import DEMANDS, mine
+from reflection.mining.miner import THRESHOLDS, mine
 from reflection.models import Mining
 from reflection.synthesis import Drafts, Lesson, ask_model, synthesise
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.cases import LabelledCases
 
 Suggestion = dict[str, Any]
 
@@ -45,23 +45,23 @@ def run_mining(mining: Mining) -> None:
 def _for_project(mining: Mining) -> list[Suggestion]:
     sample = load_sample(mining.project, run=mining.run)
     suggestions = []
-    for finding in mine(sample.episodes, Effects.of(mining.project)):
-        constraint = {key: getattr(finding, key) for key in ("tool", "require", "message", "on_unknown")}
+    for mined in mine(sample.episodes, Effects.of(mining.project)):
+        constraint = {key: getattr(mined, key) for key in ("tool", "require", "message", "on_unknown")}
         backtest = _backtest(mining, constraint)
         # The sample can hold a larger share of failures than the project, and so flatter a constraint.
         if backtest and (backtest.failed_episodes_blocked or 0) > (backtest.passed_episodes_blocked or 0):
             examples = [
                 {"call": sample.rows[index][position].pk, "expect": expect}
-                for expect, places in (("deny", finding.denied), ("allow", finding.allowed))
+                for expect, places in (("deny", mined.denied), ("allow", mined.allowed))
                 for index, position in places
             ]
             support = (
-                f"It blocks a suspect call in {finding.tasks} tasks. "
+                f"It blocks a suspect call in {mined.tasks} tasks. "
                 "Over the tools that share it, the condition beat shuffled outcomes and held on tasks left out."
             )
             found = {"examples": examples, "backtest": backtest.pk, "evidence_blocked": 0, "support": support}
             suggestions.append(constraint | found | {"source": "miner", "validated": True})
-    mining.note = "" if suggestions else _why_nothing(sample)
+    mining.note = "" if suggestions else _note_for_no_result(sample)
     return suggestions
 
 
@@ -76,7 +76,7 @@ def _for_rule(mining: Mining, rule: Rule) -> list[Suggestion]:
             mining.note = "The model's reply could not be used."
         except (llm.CannotAskError, llm.ModelUnavailableError) as error:
             mining.note = f"The model gave no draft. {error}"
-    found, evidence = synthesise(lesson, drafts), Evidence(lesson)
+    found, evidence = synthesise(lesson, drafts), LabelledCases(lesson)
     mining.evidence_count = len(evidence.faults)
 
     suggestions = []
@@ -124,7 +124,7 @@ def _latest(rule: Rule) -> RuleVersion:
 
 
 def _backtest(mining: Mining, constraint: Mapping[str, str], tools: tuple[str, ...] = ()) -> Backtest | None:
-    """None for a condition that the gate would refuse."""
+    """Run a backtest of the constraint. None for a condition that the gate would refuse."""
     tool, require, on_unknown = constraint["tool"], constraint["require"], constraint["on_unknown"]
     try:
         gate.check_known_fields(mining.project, (tool, *tools), compile_require(require))
@@ -140,9 +140,9 @@ def _backtest(mining: Mining, constraint: Mapping[str, str], tools: tuple[str, .
     return backtest
 
 
-def _why_nothing(sample: Sample) -> str:
+def _note_for_no_result(sample: Sample) -> str:
     for outcome, passed in (("failed", False), ("passed", True)):
         tasks = len({episode.task for episode in sample.episodes if episode.passed is passed})
-        if tasks < DEMANDS.tasks:
-            return f"Mining needs {outcome} episodes from at least {DEMANDS.tasks} tasks, and found them in {tasks}."
+        if tasks < THRESHOLDS.tasks:
+            return f"Mining needs {outcome} episodes from at least {THRESHOLDS.tasks} tasks, and found them in {tasks}."
     return f"In {len(sample.episodes):,} episodes, no condition tells failed from passed better than chance would."

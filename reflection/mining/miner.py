@@ -5,28 +5,28 @@ from collections.abc import Sequence
 from memory.tools.effects import BY_NAME, Effects
 from memory.tools.names import name_words
 from reflection.conditions.episodes import RatedEpisode
-from reflection.mining.constraints import Finding, finding_for
+from reflection.mining.constraints import MinedConstraint, constraint_from
 from reflection.mining.guidance import Guidance
 from reflection.mining.labels import Labeller
-from reflection.mining.search import Demands
-from reflection.mining.spaces import scopes_of
+from reflection.mining.search import Thresholds
+from reflection.mining.spaces import search_spaces
 from reflection.mining.table import Table
-from reflection.mining.validation import Study, beyond_chance, confirmed_on_other_tasks
+from reflection.mining.validation import SearchSetup, cross_validated, significant
 
-DEMANDS = Demands(tasks=3, right_tasks=5, exception_tasks=2, precision=0.8, score=0.0)
+THRESHOLDS = Thresholds(tasks=3, right_tasks=5, exception_tasks=2, precision=0.8, score=0.0)
 # A tool that hands the task to a person is the way out that a blocked agent must keep.
 HANDOVER_WORDS = frozenset({"escalate", "handoff", "handover", "human"})
 
 
-def mine(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> list[Finding]:
-    """The constraints that are worth a reviewer's time, the best supported first. The same input gives the same."""
+def mine(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> list[MinedConstraint]:
+    """The constraints that pass both validations, the best supported first. The result is deterministic."""
     guidance = Guidance.from_instructions(episodes)
-    table = Table(episodes, acting_tools(episodes, effects), guidance, min_tasks=DEMANDS.tasks, effects=effects)
-    study = Study(table, list(scopes_of(table, guidance)), Labeller(table), DEMANDS)
-    labels = study.labeller.label(study.outcomes)
-    clauses = confirmed_on_other_tasks(study, beyond_chance(study, study.findings(labels)), labels)
-    findings = [finding_for(tool, clause, table, labels) for clause in clauses for tool in clause.scope.tools]
-    return [finding for finding in findings if finding and finding.caught > finding.harmed]
+    table = Table(episodes, acting_tools(episodes, effects), guidance, min_tasks=THRESHOLDS.tasks, effects=effects)
+    setup = SearchSetup(table, list(search_spaces(table, guidance)), Labeller(table), THRESHOLDS)
+    labels = setup.labeller.label(setup.outcomes)
+    clauses = cross_validated(setup, significant(setup, setup.best_clauses(labels)), labels)
+    mined = [constraint_from(tool, clause, table, labels) for clause in clauses for tool in clause.space.tools]
+    return [each for each in mined if each and each.caught > each.harmed]
 
 
 def acting_tools(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> set[str]:

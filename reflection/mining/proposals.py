@@ -26,7 +26,7 @@ def propose_suggestion(*, actor: Actor, mining: Mining, index: int) -> Proposal:
     suggestion = mining.suggestions[index]
     constraint = {key: suggestion[key] for key in ("require", "message", "on_unknown", "examples")}
     with locked(actor.project):
-        if known := standing_of(actor.project, suggestion):
+        if known := describe_duplicate(actor.project, suggestion):
             raise ConflictError(f"This constraint is not new: {known}.")
         if mining.rule:
             enforced = mining.rule.versions.get(is_latest=True).mode == Mode.ENFORCED
@@ -43,8 +43,8 @@ def propose_suggestion(*, actor: Actor, mining: Mining, index: int) -> Proposal:
     return proposal
 
 
-def standing_of(project: Project, suggestion: Suggestion) -> str:
-    """Where the same condition on the same tool is already open, active or rejected; else empty."""
+def describe_duplicate(project: Project, suggestion: Suggestion) -> str:
+    """Says which active rule, or open or rejected proposal, has this condition on this tool. Empty if none has."""
     program = compile_require(suggestion["require"])
     same_tool = Q(project=project, tool=suggestion["tool"]) & ~Q(mode=Mode.ADVICE)
     checked = RuleVersion.objects.active().filter(project=project).exclude(mode=Mode.ADVICE)

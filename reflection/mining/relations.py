@@ -1,16 +1,16 @@
-"""Terms that hold one field against another, and so need no constant."""
+"""Predicates that compare two fields, and so need no constant."""
 
 from collections.abc import Iterator
 from itertools import combinations, permutations, product
 
-from reflection.conditions.field_names import identifies, is_key, same_subject, spoken
+from reflection.conditions.field_names import identifies, is_key, name_in_words, same_subject
 from reflection.conditions.values import OPERATORS, as_instant, is_number, select
-from reflection.mining.terms import ARGS, Claim, Family, Field, Reading, columns_of
+from reflection.mining.terms import ARGS, Family, Field, Predicate, TermValue, columns_of
 
 MAX_KEYS_COMPARED = 3
 
 
-def among_arguments(arguments: list[Field]) -> Iterator[Reading]:
+def among_arguments(arguments: list[Field]) -> Iterator[TermValue]:
     for one, other in combinations(sorted(arguments, key=lambda field: field.cel), 2):
         if isinstance(one.value, list) and isinstance(other.value, list) and same_subject(one.name, other.name):
             yield _same_size(one, other)
@@ -18,26 +18,26 @@ def among_arguments(arguments: list[Field]) -> Iterator[Reading]:
         yield from _bounds(one, other)
 
 
-def between(fields: list[Field], others: list[Field]) -> Iterator[Reading]:
-    """Relations between the fields of two sources, of which the arguments come first."""
+def between(fields: list[Field], others: list[Field]) -> Iterator[TermValue]:
+    """Predicates across two sources. If one source is the arguments, it must be `fields`."""
     for one, other in product(fields, others):
         if one.name == other.name:
-            yield from _namesakes(one, other)
+            yield from _same_named(one, other)
         elif one.source is ARGS:
             yield from _bounds(one, other)
         if one.source is ARGS and is_key(one.name) and isinstance(other.value, list):
             yield from _membership(one, other)
 
 
-def _bounds(one: Field, other: Field) -> Iterator[Reading]:
+def _bounds(one: Field, other: Field) -> Iterator[TermValue]:
     if _is_amount(one) and _is_amount(other):
         yield _compared(Family.BOUND, one, "<=", other)
     elif (first := as_instant(one.value)) and (second := as_instant(other.value)):
         cel, words = f"timestamp({one.cel}) <= timestamp({other.cel})", f"{one.words} is not after {other.words}"
-        yield Claim(Family.BOUND, cel, words, (other.source,)), first <= second
+        yield Predicate(Family.BOUND, cel, words, (other.source,)), first <= second
 
 
-def _namesakes(one: Field, other: Field) -> Iterator[Reading]:
+def _same_named(one: Field, other: Field) -> Iterator[TermValue]:
     if isinstance(one.value, list) and isinstance(other.value, list):
         yield _same_size(one, other)
         yield from _kept_items(one, other)
@@ -50,13 +50,13 @@ def _namesakes(one: Field, other: Field) -> Iterator[Reading]:
         yield _compared(Family.AGREEMENT, one, "!=", other)
 
 
-def _same_size(one: Field, other: Field) -> Reading:
+def _same_size(one: Field, other: Field) -> TermValue:
     cel, words = f"size({one.cel}) == size({other.cel})", f"{one.words} are as many as {other.words}"
-    claim = Claim(Family.AGREEMENT, cel, words, (one.source, other.source), f"number {one.name}")
-    return claim, len(one.value) == len(other.value)
+    predicate = Predicate(Family.AGREEMENT, cel, words, (one.source, other.source), f"number {one.name}")
+    return predicate, len(one.value) == len(other.value)
 
 
-def _kept_items(one: Field, other: Field) -> Iterator[Reading]:
+def _kept_items(one: Field, other: Field) -> Iterator[TermValue]:
     theirs = columns_of(other.value)
     keys = sorted((key for key in columns_of(one.value) if key in theirs), key=lambda key: not is_key(key))
     if keys := keys[:MAX_KEYS_COMPARED]:
@@ -64,27 +64,27 @@ def _kept_items(one: Field, other: Field) -> Iterator[Reading]:
         cel, words = f"{one.cel}.all(x, {other.cel}.exists(y, {same}))", f"{one.words} are all among {other.words}"
         known = [[item[key] for key in keys] for item in other.value]
         kept = all([item[key] for key in keys] in known for item in one.value)
-        yield Claim(Family.AGREEMENT, cel, words, (one.source, other.source), one.name), kept
+        yield Predicate(Family.AGREEMENT, cel, words, (one.source, other.source), one.name), kept
 
 
-def _membership(one: Field, other: Field) -> Iterator[Reading]:
+def _membership(one: Field, other: Field) -> Iterator[TermValue]:
     several = isinstance(one.value, list)
     for key, known in columns_of(other.value).items():
         if not same_subject(one.name, key):
             continue
         cel = f"{other.cel}.exists(y, {select('y', key)} == {'x' if several else one.cel})"
-        words = f"{one.words} is the {spoken(key)} of an entry in {other.words}"
+        words = f"{one.words} is the {name_in_words(key)} of an entry in {other.words}"
         if several:
             cel, words = f"{one.cel}.all(x, {cel})", f"each of {words}"
         among = all(value in known for value in (one.value if several else [one.value]))
-        yield Claim(Family.AGREEMENT, cel, words, (other.source,)), among
+        yield Predicate(Family.AGREEMENT, cel, words, (other.source,)), among
 
 
-def _compared(family: Family, one: Field, symbol: str, other: Field) -> Reading:
+def _compared(family: Family, one: Field, symbol: str, other: Field) -> TermValue:
     compare, verb, _ = OPERATORS[symbol]
     cel, words = f"{one.cel} {symbol} {other.cel}", f"{one.words} {verb} {other.words}"
-    claim = Claim(family, cel, words, (one.source, other.source), f"{one.name} {other.name}")
-    return claim, compare(one.value, other.value)
+    predicate = Predicate(family, cel, words, (one.source, other.source), f"{one.name} {other.name}")
+    return predicate, compare(one.value, other.value)
 
 
 def _is_amount(field: Field) -> bool:

@@ -1,6 +1,6 @@
-"""Where to search, and how far-fetched each atom is there.
+"""The search spaces: for each tool or set of tools, the atoms to try and the prior cost of each.
 
-A cost is in nats: the log of how many equally plausible atoms there were to choose from. Evidence has to pay it.
+A cost is in nats: the log of the number of equally plausible atoms. A clause's evidence must exceed its cost.
 """
 
 import math
@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from reflection.conditions.call_sets import CallSet, union
 from reflection.mining.guidance import Guidance
 from reflection.mining.table import Atom, Table
-from reflection.mining.terms import Claim, Family, Quantity
+from reflection.mining.terms import Family, Predicate, Quantity
 
 MAX_OPTIONS = 1000
 FAMILY_COST = math.log(len(Family))
 FREE_CONSTANT_COST = 3.0
-"""A threshold can be slid until it fits, which a choice or a relation cannot."""
-ODDITY_COST = 1.0
+"""A threshold can be tuned until it fits, so it costs more than a choice or a relation."""
+UNUSUAL_LIMIT_COST = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,36 +25,36 @@ class Option:
     atom: Atom
     cost: float
     passages: frozenset[int]
-    """The passages of the guidance that could be saying it."""
+    """The passages of the guidance that may state it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
-    """One tool, or several that share a condition: evidence too thin for any of them can be enough for all."""
+class SearchSpace:
+    """The atoms to try on one tool, or on several whose evidence is pooled because they share those atoms."""
 
     tools: tuple[str, ...]
     calls: CallSet
     options: list[Option]
 
 
-def scopes_of(table: Table, guidance: Guidance) -> Iterator[Scope]:
+def search_spaces(table: Table, guidance: Guidance) -> Iterator[SearchSpace]:
     sharing = defaultdict(list)
     for atom in table.atoms:
         sharing[_tools_for(atom, table)].append(atom)
     for tool in sorted(table.of_tool):
         atoms = [atom for tools, shared in sharing.items() if tool in tools for atom in shared]
-        yield _scope_of(table, (tool,), atoms, guidance, about=guidance.about(tool, table.of_tool))
+        yield _space_of(table, (tool,), atoms, guidance, about=guidance.about(tool, table.of_tool))
     for tools in sorted(sharing):
         if len(tools) > 1:
-            yield _scope_of(table, tools, sharing[tools], guidance)
+            yield _space_of(table, tools, sharing[tools], guidance)
 
 
-def _scope_of(
+def _space_of(
     table: Table, tools: tuple[str, ...], atoms: list[Atom], guidance: Guidance, *, about: frozenset[int] | None = None
-) -> Scope:
+) -> SearchSpace:
     calls = union(table.of_tool.get(tool, 0) for tool in tools)
     atoms = [atom for atom in atoms if atom.holds & calls and atom.fails & calls]
-    said = [guidance.saying(atom.claim.cue) for atom in atoms]
+    said = [guidance.passages_with(atom.predicate.cue) for atom in atoms]
     if about is not None:
         said = [passages & about for passages in said]
     written_count = sum(map(bool, said))
@@ -68,9 +68,9 @@ def _scope_of(
         options.append(Option(atom, cost, passages))
 
     distinct: dict[tuple[CallSet, CallSet], Option] = {}
-    for option in sorted(options, key=lambda option: (option.cost, option.atom.rank, len(option.atom.claim.cel))):
+    for option in sorted(options, key=lambda option: (option.cost, option.atom.rank, len(option.atom.predicate.cel))):
         distinct.setdefault((option.atom.holds & calls, option.atom.fails & calls), option)
-    return Scope(tools, calls, list(distinct.values())[:MAX_OPTIONS])
+    return SearchSpace(tools, calls, list(distinct.values())[:MAX_OPTIONS])
 
 
 def _tools_for(atom: Atom, table: Table) -> tuple[str, ...]:
@@ -81,16 +81,16 @@ def _tools_for(atom: Atom, table: Table) -> tuple[str, ...]:
 
 
 def _costs(atoms: list[Atom]) -> Iterator[float]:
-    comparisons: Counter[Claim | Quantity] = Counter(atom.term for atom in atoms)
+    comparisons: Counter[Predicate | Quantity] = Counter(atom.term for atom in atoms)
     terms = Counter(term.family for term in comparisons)
     for atom in atoms:
-        claim = atom.claim
-        cost = FAMILY_COST + math.log(terms[claim.family])
-        if claim.family is Family.CHOICE:
+        predicate = atom.predicate
+        cost = FAMILY_COST + math.log(terms[predicate.family])
+        if predicate.family is Family.CHOICE:
             cost += math.log(comparisons[atom.term])
         elif isinstance(atom.term, Quantity):
-            cost += math.log(atom.rank) + (0 if claim.family is Family.ORDER else FREE_CONSTANT_COST)
-        if claim.family is Family.AMOUNT:
+            cost += math.log(atom.rank) + (0 if predicate.family is Family.ORDER else FREE_CONSTANT_COST)
+        if predicate.family is Family.AMOUNT:
             # Policies cap what the agent asks for far more often than they set floors, or test what it looked up.
-            cost += ODDITY_COST * ((" >= " in claim.cel) + any(source.alias for source in claim.sources))
+            cost += UNUSUAL_LIMIT_COST * ((" >= " in predicate.cel) + any(source.alias for source in predicate.sources))
         yield cost

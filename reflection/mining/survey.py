@@ -1,4 +1,4 @@
-"""A first look at the episodes, blind to their outcomes: which look-ups, choices and words recur."""
+"""A first pass over the episodes, without their outcomes, for the look-ups, choices and words that recur."""
 
 import re
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from memory.tools.effects import Effects
 from reflection.conditions.episodes import RatedEpisode
 from reflection.conditions.field_names import identifies, is_key
 from reflection.conditions.values import is_field_name, objects_in, select
-from reflection.mining.call_facts import Moment, moments
+from reflection.mining.call_facts import CallFacts, facts_before_calls
 from reflection.mining.terms import ARGS, columns_of, fields_of
 
 MAX_CHOICES = 8
@@ -40,7 +40,7 @@ class Survey:
     acting_tools: Collection[str]
     common_tools: list[str]
     single_reads: list[str]
-    """Reading tools that an episode mostly calls once, so that "its result" means something."""
+    """Read-only tools that most episodes call only once, so that a condition can read their latest result."""
     arguments: dict[str, list[str]]
     """Each tool's argument names."""
     lookups: dict[str, list[str]]
@@ -62,13 +62,13 @@ def survey(episodes: Sequence[RatedEpisode], tools: Collection[str], effects: Ef
         for call in episode.calls:
             arguments[call.tool].update(filter(is_field_name, call.args or {}))
         messages = set()
-        for moment in moments(episode, tools):
-            for reference in references(moment):
+        for facts in facts_before_calls(episode, tools):
+            for reference in references(facts):
                 referred[reference.name] += 1
-                found_under[reference.name].update(moment.past.objects_holding(reference.values[0]).keys())
-            for name, text in _texts_in([moment.args, episode.context, *moment.past.latest_results.values()]):
+                found_under[reference.name].update(facts.history.objects_holding(reference.values[0]).keys())
+            for name, text in _texts_in([facts.args, episode.context, *facts.history.latest_results.values()]):
                 texts[name].add(text)
-            messages.add(moment.user_message or "")
+            messages.add(facts.user_message or "")
         requests += [message for message in messages if message]
 
     calls = Counter(call.tool for episode in episodes for call in episode.calls)
@@ -90,8 +90,8 @@ def survey(episodes: Sequence[RatedEpisode], tools: Collection[str], effects: Ef
     )
 
 
-def references(moment: Moment) -> Iterator[Reference]:
-    for field in fields_of(ARGS, moment.args):
+def references(facts: CallFacts) -> Iterator[Reference]:
+    for field in fields_of(ARGS, facts.args):
         if not isinstance(field.value, list):
             if identifies(field.name):
                 yield Reference(field.name, field.cel, [field.value])
@@ -101,7 +101,7 @@ def references(moment: Moment) -> Iterator[Reference]:
             yield Reference(field.name, "x", field.value, field.cel)
 
 
-def words_in(message: str) -> set[str]:
+def message_words(message: str) -> set[str]:
     return set(_MESSAGE_WORD.findall(message.lower()))
 
 
@@ -128,8 +128,8 @@ def _kinds(ids: set[str]) -> list[str]:
 def _consent_words(episodes: Iterable[RatedEpisode], requests: list[str]) -> list[str]:
     """Words that users say before most actions, and at least twice as often there as in their messages at large."""
     everything = [text_of(message) for e in episodes for message in e.messages if message.get("role") == "user"]
-    anywhere = Counter(word for message in everything for word in words_in(message))
-    before_acting = Counter(word for message in requests for word in words_in(message))
+    anywhere = Counter(word for message in everything for word in message_words(message))
+    before_acting = Counter(word for message in requests for word in message_words(message))
     common = [word for word, count in before_acting.items() if 2 * count >= len(requests) and word not in STOP_WORDS]
     marked = [word for word in common if before_acting[word] * len(everything) >= 2 * anywhere[word] * len(requests)]
     return sorted(marked, key=lambda word: (-before_acting[word], word))[:MAX_CONSENT_WORDS]

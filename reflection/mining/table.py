@@ -1,4 +1,4 @@
-"""Every candidate condition against every call. A set of calls is an integer, with one bit for each."""
+"""The truth table of every atom on every call."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -10,25 +10,25 @@ from memory.episodes.records import Call
 from memory.tools.effects import BY_NAME, Effects
 from reflection.conditions.call_sets import CallSet, Groups, union
 from reflection.conditions.episodes import RatedEpisode
-from reflection.mining.call_facts import Moment, moments
+from reflection.mining.call_facts import CallFacts, facts_before_calls
 from reflection.mining.comparisons import comparisons
 from reflection.mining.guidance import Guidance
 from reflection.mining.survey import survey
-from reflection.mining.term_values import read
-from reflection.mining.terms import Claim, Quantity
+from reflection.mining.term_values import term_values
+from reflection.mining.terms import Predicate, Quantity
 
 TASKS_PER_CHOICE = 3
-"""A word that turns up in fewer tasks than this may well be a name."""
+"""A value that occurs in fewer tasks than this may be a person's name, and is not quoted."""
 
 
 @dataclass(frozen=True, slots=True)
 class Atom:
-    """A claim, with the calls that satisfy it and those that violate it. For the rest it is unknown."""
+    """A predicate, with the calls that satisfy it and those that violate it. For the rest it is unknown."""
 
-    claim: Claim
-    term: Claim | Quantity
+    predicate: Predicate
+    term: Predicate | Quantity
     rank: int
-    """Its place among the comparisons on its term, from 1 for the plainest."""
+    """Its place among the comparisons on its term, from 1 for the simplest."""
     holds: CallSet
     fails: CallSet
 
@@ -58,19 +58,19 @@ class Table:
         self.missed = union(self.missed_in.values())
         self.atoms = [atom for term, column in columns.items() for atom in self._atoms(term, column, min_tasks)]
 
-    def _read(self, tools: Collection[str], effects: Effects) -> dict[Claim | Quantity, dict[Any, CallSet]]:
+    def _read(self, tools: Collection[str], effects: Effects) -> dict[Predicate | Quantity, dict[Any, CallSet]]:
         surveyed = survey(self.rated, tools, effects)
-        columns: defaultdict[Claim | Quantity, dict[Any, CallSet]] = defaultdict(lambda: defaultdict(int))
+        columns: defaultdict[Predicate | Quantity, dict[Any, CallSet]] = defaultdict(lambda: defaultdict(int))
         place = 0
         by_task = sorted(enumerate(self.rated), key=lambda pair: pair[1].task)
         for _, trials in groupby(by_task, key=lambda pair: pair[1].task):
             task_start = place
             for index, episode in trials:
                 start = place
-                for moment in moments(episode, tools):
+                for facts in facts_before_calls(episode, tools):
                     bit, place = 1 << place, place + 1
-                    self._add_row(index, moment, bit)
-                    for term, value in read(moment, surveyed):
+                    self._add_row(index, facts, bit)
+                    for term, value in term_values(facts, surveyed):
                         columns[term][value] |= bit
                 if place > start:
                     self.episodes.add(start, place)
@@ -79,28 +79,28 @@ class Table:
                 self.tasks.add(task_start, place - 1)
         return columns
 
-    def _add_row(self, index: int, moment: Moment, bit: CallSet) -> None:
-        self.of_tool[moment.tool] |= bit
-        self.of_task[moment.episode.task] |= bit
-        if moment.call is None:
+    def _add_row(self, index: int, facts: CallFacts, bit: CallSet) -> None:
+        self.of_tool[facts.tool] |= bit
+        self.of_task[facts.episode.task] |= bit
+        if facts.call is None:
             self.missed_in[index] |= bit
             return
-        self.rows[index].append((bit, moment.call))
-        if moment.call.status != "ok":
+        self.rows[index].append((bit, facts.call))
+        if facts.call.status != "ok":
             self.refused |= bit
 
-    def _atoms(self, term: Claim | Quantity, column: dict[Any, CallSet], min_tasks: int) -> Iterator[Atom]:
+    def _atoms(self, term: Predicate | Quantity, column: dict[Any, CallSet], min_tasks: int) -> Iterator[Atom]:
         known = union(column.values())
         if self.tasks.count(known) < min_tasks:
             return
-        if isinstance(term, Claim):
+        if isinstance(term, Predicate):
             yield Atom(term, term, 1, column[True], column[False])
             return
         values = {value for values in column for value in values}
         for rank, comparison in enumerate(comparisons(term, values, self._guidance), start=1):
             holds = union(calls for values, calls in column.items() if comparison.holds(values))
-            if isinstance(comparison.constant, str) and not self._guidance.saying(comparison.claim.cue):
+            if isinstance(comparison.constant, str) and not self._guidance.passages_with(comparison.predicate.cue):
                 quoting = union(calls for values, calls in column.items() if comparison.constant in values)
                 if self.tasks.count(quoting) < TASKS_PER_CHOICE:
                     continue
-            yield Atom(comparison.claim, term, rank, holds, known & ~holds)
+            yield Atom(comparison.predicate, term, rank, holds, known & ~holds)

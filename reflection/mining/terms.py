@@ -1,18 +1,18 @@
-"""The things that a condition can speak of, each in CEL and in words."""
+"""The terms from which the miner builds conditions, each in CEL and in words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from reflection.conditions.field_names import spoken
+from reflection.conditions.field_names import name_in_words
 from reflection.conditions.values import MAX_FIELDS, is_field_name, select
 
 MAX_DEPTH = 3
 
 
 class Family(Enum):
-    """The sorts of condition. Each is taken to be as likely as another, however many members it has."""
+    """The kinds of condition. Each has the same prior, however many members it has."""
 
     CONSENT = auto()
     LOOKUP = auto()
@@ -30,7 +30,7 @@ class Source:
 
     cel: str
     owner: str
-    """As a sentence starts: "the ticket's"."""
+    """How a message names it, such as "the ticket's"."""
     alias: str = ""
     """A short name to bind it to, where a constraint reads it twice."""
 
@@ -40,8 +40,8 @@ CONTEXT = Source("context", "the context's")
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
-    """Something that is true or false as it stands."""
+class Predicate:
+    """A boolean term."""
 
     family: Family
     cel: str
@@ -66,7 +66,7 @@ class Quantity:
     each: str = ""
 
 
-Reading = tuple[Claim, bool] | tuple[Quantity, tuple[Any, ...]]
+TermValue = tuple[Predicate, bool] | tuple[Quantity, tuple[Any, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +97,7 @@ def _fields(source: Source, value: dict[str, Any], cel: str, words: str, depth: 
     for key, child in value.items():
         if not is_field_name(key):
             continue
-        path, phrase = select(cel, key), f"{words} {spoken(key)}"
+        path, phrase = select(cel, key), f"{words} {name_in_words(key)}"
         if not isinstance(child, dict):
             yield Field(source, key, path, phrase, child)
         elif depth > 1:

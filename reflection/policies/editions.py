@@ -1,4 +1,4 @@
-"""From one edition of a policy to the next. A sentence that stays keeps its rule, whoever placed it."""
+"""Carrying rules from one edition of a policy to the next. An unchanged sentence keeps its rule."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ LONG_POLICY_STATEMENTS = 10
 TRACED_SENTENCES = 50
 
 
-def kinship(policy: Policy, other: Policy, *, same_name: bool) -> float:
+def edition_similarity(policy: Policy, other: Policy, *, same_name: bool) -> float:
     """Above 0 where two texts are editions of one policy, and the higher the more they share."""
     keys, other_keys = _wordings(policy.statements), _wordings(other.statements)
     share = len(keys & other_keys) / max(len(keys), len(other_keys), 1)
@@ -55,13 +55,13 @@ def lines_of(passages: Iterable[Passage], policy: Policy) -> dict[Passage, Lines
     return {passage: found(passage) for passage in passages}
 
 
-def carried_over(passage: Passage, said: Lines, policy: Policy) -> Topic:
+def carried_over(passage: Passage, old_lines: Lines, policy: Policy) -> Topic:
     """The passage with those of its sentences that the new edition still has, under the same headings."""
-    lines = {key: line for key, line in said.items() if key in policy.statements}
+    lines = {key: line for key, line in old_lines.items() if key in policy.statements}
     context = {words for key in lines for words in (policy.title, *policy.statements[key].path)}
     text = " ".join(lines.values())
     triggers = [each for each in passage.drafted.get("trigger", "").splitlines() if each in context or each in text]
-    return Topic(passage.tool, passage.heading, lines, triggers, before=passage, said=said)
+    return Topic(passage.tool, passage.heading, lines, triggers, before=passage, old_lines=old_lines)
 
 
 def place_by_structure(topics: list[Topic], found: Sequence[Topic], fresh: dict[str, Statement]) -> None:
@@ -69,8 +69,8 @@ def place_by_structure(topics: list[Topic], found: Sequence[Topic], fresh: dict[
     structured = {key for each in found for key in each.lines}
     gone: dict[str, dict[str, list[Topic]]] = defaultdict(lambda: defaultdict(list))
     for topic in topics:
-        for key in () if topic.is_released else topic.said.keys() - topic.lines.keys():
-            gone[key.partition(":")[0]][topic.said[key]].append(topic)
+        for key in () if topic.is_emptied else topic.old_lines.keys() - topic.lines.keys():
+            gone[key.partition(":")[0]][topic.old_lines[key]].append(topic)
     traced = set()
     for key, statement in fresh.items():
         earlier = gone[key.partition(":")[0]]
@@ -94,17 +94,17 @@ def place_by_structure(topics: list[Topic], found: Sequence[Topic], fresh: dict[
 
 
 def keep_moved(topics: Sequence[Topic], fresh: Iterable[str]) -> None:
-    """A sentence under a new heading stays in its rule, if nothing has placed it elsewhere."""
+    """Keep each sentence that only moved to another heading in its old rule, unless it was placed elsewhere."""
     held = {key for topic in topics for key in topic.lines}
     loose = {key.partition(":")[2]: key for key in fresh if key not in held}
     for topic in topics:
-        for key, line in topic.said.items():
+        for key, line in topic.old_lines.items():
             if topic.spec is None and key not in topic.lines and loose.get(key.partition(":")[2], key) != key:
                 topic.lines[loose[key.partition(":")[2]]] = line
 
 
 def merged(*, current: Wording, old: Wording, new: Wording) -> dict[str, str]:
-    """A rule's tool, title and spec with what the policy changed. What people and reflections made of it stays."""
+    """A three-way merge: the rule's `current` wording, with the policy's change from `old` to `new` applied."""
     result = {name: new[name] if current[name] == old[name] else current[name] for name in ("tool", "title")}
     before, after, present = (spec_lines(each) for each in (old, new, current))
     dropped = {line: key for key, line in present.items() if key in before and key not in after}
@@ -132,7 +132,7 @@ def edited_out(sentences: Lines, drafted: Wording, current: Wording) -> set[str]
     cut = {key for key, line in before.items() if key not in now and not _is_within(line, written)}
 
     def line_for(sentence: str) -> str:
-        """A model's draft has other words than the sentence, so the line that shares most of them stands for it."""
+        """The drafted line that shares most words with the sentence, since a model may have reworded it."""
         words = set(key_of(sentence).split())
         return max(before, key=lambda line: (line == key_of(sentence), len(words.intersection(line.split()))))
 
@@ -160,12 +160,12 @@ def _wordings(keys: Iterable[str]) -> set[str]:
 
 
 def _successors(found: Sequence[Topic], topics: Sequence[Topic]) -> dict[Topic, Topic]:
-    """For each topic that was found, the earlier one that it carries on. The likeliest pairs are made first."""
-    said = {topic: _wordings(topic.said) for topic in topics if topic.before and not topic.before.by_model}
+    """Pair each topic of the new edition with the earlier one that it continues, the likeliest pairs first."""
+    old_lines = {topic: _wordings(topic.old_lines) for topic in topics if topic.before and not topic.before.by_model}
     candidates = []
     for each in found:
         wordings = _wordings(each.lines)
-        for topic, earlier in said.items():
+        for topic, earlier in old_lines.items():
             shared = len(wordings & earlier) / max(len(earlier), 1)
             if topic.tool == each.tool:
                 candidates.append((shared + (topic.title == each.title) / 2 + bool(each.tool), each, topic))
@@ -174,7 +174,7 @@ def _successors(found: Sequence[Topic], topics: Sequence[Topic]) -> dict[Topic, 
                 candidates.append((shared / 2, each, topic))
     successors: dict[Topic, Topic] = {}
     for likeness, each, topic in sorted(candidates, key=lambda candidate: -candidate[0]):
-        if likeness and each not in successors and topic in said:
+        if likeness and each not in successors and topic in old_lines:
             successors[each] = topic
-            del said[topic]
+            del old_lines[topic]
     return successors

@@ -23,7 +23,7 @@ from reflection.policies import editions, model_drafts
 from reflection.policies.plain_text import HTML_TAG
 from reflection.policies.proposals import PolicySummary, Proposer
 from reflection.policies.statements import Policy, Statement, read_policy
-from reflection.policies.tool_mentions import Catalogue
+from reflection.policies.tool_mentions import ToolMatcher
 from reflection.policies.topics import Topic, find_topics
 
 POLICY_BYTES = limits.MEGABYTE
@@ -40,7 +40,7 @@ OTHER_FORMATS = {
 def start_policy_import(*, actor: Actor, name: str, data: bytes) -> PolicyDocument:
     """Keep the text as its policy's next edition, and start its import.
 
-    The latest edition's text is that edition. With other tools, or a model, it is read again on a new record.
+    A repeat of the latest edition returns it, unless new tools or a new model call for reading it again.
     """
     actor.require(Role.QA)
     name = excerpt(name, limits.NAME_CHARACTERS) or "policy"
@@ -70,12 +70,12 @@ def run_policy_import(document: PolicyDocument) -> None:
     summary = PolicySummary(**(document.summary or {}))
     last = document.editions.filter(pk__lt=document.pk, basis__isnull=False).last()
     known = read_policy(last.text).statements.keys() if last else set[str]()
-    catalogue = Catalogue(list(document.project.tools.all()), document.text)
-    topics, found = _earlier_topics(document, policy), find_topics(policy, catalogue)
+    matcher = ToolMatcher(list(document.project.tools.all()), document.text)
+    topics, found = _earlier_topics(document, policy), find_topics(policy, matcher)
 
     reread = last is not None and _needs_rereading(last)
     if reread:
-        _release(topics, found)
+        _empty_for_rereading(topics, found)
     held = {key for topic in topics for key in topic.lines}
     fresh = {key: each for key, each in policy.statements.items() if key not in held and (reread or key not in known)}
     left = _ask_model(document, topics, fresh, summary, reread=reread) if basis["model"] else fresh
@@ -97,7 +97,7 @@ def run_policy_import(document: PolicyDocument) -> None:
             document.editions.filter(pk=document.pk).update(summary=asdict(summary))
     else:
         document.basis = basis | {"model": basis["model"] and not left}
-        summary.notes += _advice(topics, catalogue)
+        summary.notes += _notes_on_placement(topics, matcher)
     document.summary = asdict(summary)
 
 
@@ -122,7 +122,9 @@ def _series_of(project: Project, name: str, text: str) -> UUID | None:
     names = set(documents.values_list("series", "name"))
     latest = documents.filter(pk__in=dict(documents.values_list("series", "pk")).values())
     scores = {
-        each.series: editions.kinship(read_policy(text), read_policy(each.text), same_name=(each.series, name) in names)
+        each.series: editions.edition_similarity(
+            read_policy(text), read_policy(each.text), same_name=(each.series, name) in names
+        )
         for each in latest
     }
     return max(scores, key=scores.__getitem__) if any(scores.values()) else None
@@ -146,25 +148,25 @@ def _earlier_topics(document: PolicyDocument, policy: Policy) -> list[Topic]:
     current = Passage.objects.filter(document__in=document.editions, superseded=False).order_by("document", "pk")
     topics = []
     for pk, passages in groupby(current.select_related("proposal"), key=lambda passage: passage.document_id):
-        said = editions.lines_of(passages, read_policy(document.editions.get(pk=pk).text))
-        topics += [editions.carried_over(passage, lines, policy) for passage, lines in said.items()]
+        old_lines = editions.lines_of(passages, read_policy(document.editions.get(pk=pk).text))
+        topics += [editions.carried_over(passage, lines, policy) for passage, lines in old_lines.items()]
     return topics
 
 
-def _release(topics: Sequence[Topic], found: Sequence[Topic]) -> None:
-    """Take out of their topics the sentences that structure alone placed, and that can now be placed better.
+def _empty_for_rereading(topics: Sequence[Topic], found: Sequence[Topic]) -> None:
+    """Empty the topics that were placed by structure alone, where a model or a new tool can now place them better.
 
-    Where nobody has touched the proposal, all go to a model, and the doubtful become unplaced. Without a model, a
-    conversation rule also gives way to a tool that is new.
+    An untouched proposal gives up its sentences if there is a model, or if structure no longer places them. Without
+    a model, a conversation rule also gives up those that now belong to a new tool.
     """
-    housed = {"", *(topic.tool for topic in topics)}
+    placed_tools = {"", *(topic.tool for topic in topics)}
     placed = {key for each in found for key in each.lines}
-    on_new_tools = {key for each in found if each.tool not in housed for key in each.lines}
+    on_new_tools = {key for each in found if each.tool not in placed_tools for key in each.lines}
     for topic in topics:
         if topic.before is None or topic.before.by_model or topic.before.by_person:
             continue
         if _is_untouched(topic.before.undecided) and (llm.is_configured() or placed.isdisjoint(topic.lines)):
-            topic.lines, topic.is_released = {}, True
+            topic.lines, topic.is_emptied = {}, True
         elif not topic.tool and not llm.is_configured():
             topic.lines = {key: line for key, line in topic.lines.items() if key not in on_new_tools}
 
@@ -181,11 +183,11 @@ def _ask_model(
     """Have the model read each part that has changed. Returns the fresh statements that it could not read."""
     policy = read_policy(document.text)
     parts = model_drafts.in_parts(list(policy.statements.values()))
-    existing = model_drafts.topics_by_part([topic for topic in topics if not topic.is_released], parts)
+    existing = model_drafts.topics_by_part([topic for topic in topics if not topic.is_emptied], parts)
     left = dict(fresh)
     for index, part in enumerate(parts):
         keys = {each.key for each in part} & fresh.keys()
-        if not (reread or keys or any(topic.lines and topic.lines != topic.said for topic in existing[index])):
+        if not (reread or keys or any(topic.lines and topic.lines != topic.old_lines for topic in existing[index])):
             continue
         runner.report_progress(document, index + 1, len(parts) + 1)
         try:
@@ -203,14 +205,14 @@ def _check_count(topics: Sequence[Topic]) -> None:
         raise TooLargeError(f"It would give too many rules; the limit is {POLICY_RULES}. Import it in parts.")
 
 
-def _advice(topics: Sequence[Topic], catalogue: Catalogue) -> list[str]:
-    housed = {topic.tool for topic in topics if topic.lines}
-    if housed and not catalogue.is_known:
+def _notes_on_placement(topics: Sequence[Topic], matcher: ToolMatcher) -> list[str]:
+    placed_tools = {topic.tool for topic in topics if topic.lines}
+    if placed_tools and not matcher.is_known:
         return [
             "This project knows no tools yet, so its sections became rules on the conversation. Import some episodes, "
             "and then this policy again: each section will move to its tool."
         ]
-    if missing := [profile.name for profile in catalogue.acting if profile.name not in housed]:
+    if missing := [profile.name for profile in matcher.acting if profile.name not in placed_tools]:
         names = excerpt(", ".join(missing), 500)
         return [f"No passage was matched to {names}. If one governs such a tool, put the tool's name in its heading."]
     return []

@@ -76,8 +76,8 @@ def topics_by_part(topics: Sequence[Topic], parts: Sequence[Sequence[Statement]]
     words = [{word for each in part for word in each.line(0).split()} for part in parts]
     by_part = defaultdict(list)
     for topic in topics:
-        said = set(" ".join([topic.title, *topic.said.values()]).split())
-        nearest = sorted(range(len(parts)), key=lambda index: -len(said & words[index]))[:1]
+        old_lines = set(" ".join([topic.title, *topic.old_lines.values()]).split())
+        nearest = sorted(range(len(parts)), key=lambda index: -len(old_lines & words[index]))[:1]
         for index in {part_of[key] for key in topic.lines} or nearest:
             by_part[index].append(topic)
     return by_part
@@ -100,7 +100,7 @@ def place_by_model(
 
     statements, replaceable = dict(enumerate(part, 1)), dict(enumerate(existing, 1))
     keys = {each.key for each in part}
-    unsettled = fresh.union(*(topic.lines for topic in existing if topic.lines != topic.said))
+    unsettled = fresh.union(*(topic.lines for topic in existing if topic.lines != topic.old_lines))
     new, drafted = [], []
     for rule in answer["rules"]:
         lines = {each.key: each.line() for number in rule["sentences"] if (each := statements.get(number))}
@@ -112,7 +112,11 @@ def place_by_model(
             others = [number for number in olds if replaceable[number].tool not in names]
             old = replaceable.pop((same or others)[0]) if same or others else None
             # A rule whose sentences and tool are as they were is not opened again for a new turn of phrase.
-            if unsettled.isdisjoint(lines) and (same or not rule["replaces"]) and (not old or old.lines == old.said):
+            if (
+                unsettled.isdisjoint(lines)
+                and (same or not rule["replaces"])
+                and (not old or old.lines == old.old_lines)
+            ):
                 continue
             topic = old or Topic(tool, "")
             topic.tool, topic.spec = tool, spec
@@ -153,7 +157,7 @@ def _listed(topics: Sequence[Topic], part: Sequence[Statement]) -> str:
         rule = {
             "rule": number,
             "sentences": [numbers[key] for key in topic.lines if key in numbers],
-            "lost": [line for key, line in topic.said.items() if key not in topic.lines],
+            "lost": [line for key, line in topic.old_lines.items() if key not in topic.lines],
             **draft,
             "tool": topic.tool or CONVERSATION,
         }

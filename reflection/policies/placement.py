@@ -1,4 +1,4 @@
-"""Which rule or proposal holds each sentence of an edition, and a person's placing of one that no tool's rule holds."""
+"""Which rule or proposal holds each sentence of an edition, and placing a sentence by hand."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from reflection.models import Passage, PolicyDocument
 from reflection.policies.editions import edited_out, lines_of
 from reflection.policies.proposals import draft_of, quotes
 from reflection.policies.statements import Statement, read_policy
-from reflection.policies.topics import TITLE_CHARACTERS, Topic
+from reflection.policies.topics import TOPIC_TITLE_CHARACTERS, Topic
 
 
 @dataclass(frozen=True)
-class Mark:
-    """A passage's bearing on one sentence."""
+class Placement:
+    """Where one passage put a sentence."""
 
     passage: Passage
     source: RuleVersion | Proposal | None
@@ -34,14 +34,14 @@ class Mark:
 
     @property
     def holds(self) -> bool:
-        """False too where the proposal was rejected or withdrawn, or the rule has expired."""
+        """Whether the sentence is still in an active rule or an undecided proposal."""
         return not self.is_edited_out and bool(self.version or self.passage.undecided)
 
 
 @dataclass(frozen=True)
 class Sentence:
     statement: Statement
-    marks: list[Mark]
+    marks: list[Placement]
 
     @property
     def is_placed(self) -> bool:
@@ -65,9 +65,9 @@ def sentences_of(document: PolicyDocument) -> list[Sentence]:
         cut_from_proposal = edited_out(lines, passage.drafted, proposal.spec) if proposal else set()
         for key, line in lines.items():
             if version and line not in passage.pending:
-                marks[key].append(Mark(passage, version, key in cut_from_rule))
+                marks[key].append(Placement(passage, version, key in cut_from_rule))
             else:
-                marks[key].append(Mark(passage, passage.proposal, key in cut_from_proposal))
+                marks[key].append(Placement(passage, passage.proposal, key in cut_from_proposal))
     return [Sentence(statement, marks[key]) for key, statement in policy.statements.items()]
 
 
@@ -99,7 +99,7 @@ def place_sentence(
             passage.catch_up()
             proposal = _add_to(passage, lines_of([passage], policy)[passage], statement, actor)
         else:
-            title = excerpt(statement.line(), TITLE_CHARACTERS)
+            title = excerpt(statement.line(), TOPIC_TITLE_CHARACTERS)
             topic = Topic(tool, title, {key: statement.line()}, list(statement.headings[-1:]))
             passage = Passage(document=document, tool=tool, heading=title, sentences=topic.lines, drafted=topic.draft())
             draft, reason = draft_of(passage.drafted), f"From {document}, placed by {actor.name}."
@@ -138,8 +138,8 @@ def _take_from(passage: Passage, key: str, actor: Actor) -> None:
 
 def _add_to(passage: Passage, lines: dict[str, str], statement: Statement, actor: Actor) -> Proposal:
     # Away from its own section, a sentence needs the heading that it stood under.
-    is_at_home = any(key.partition(":")[0] == statement.key.partition(":")[0] for key in lines)
-    line = statement.line(None if is_at_home else max(len(statement.headings) - 1, 0))
+    is_in_own_section = any(key.partition(":")[0] == statement.key.partition(":")[0] for key in lines)
+    line = statement.line(None if is_in_own_section else max(len(statement.headings) - 1, 0))
 
     def extended(wording: dict[str, str]) -> str:
         return f"{wording.get('action', '')}\n{line}".strip()

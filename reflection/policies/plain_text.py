@@ -1,4 +1,4 @@
-"""Giving Markdown's marks to the headings, bullets and clauses of plain text. Every line keeps its place."""
+"""Converting the headings, bullets and clauses of plain text to Markdown. Every line keeps its number."""
 
 import re
 
@@ -17,8 +17,8 @@ CLAUSE_NUMBER = re.compile(
 SENTENCE_WORDS = re.compile(r"\b(is|are|must|should|shall|can|cannot|may|will|never|always|not)\b", re.IGNORECASE)
 ENDINGS = (".", "!", "?", ":", ";", ",")
 HEADING_WORDS = 8
-# Over a paragraph with no gap between, only a line this short is a heading and not a wrapped line.
-SNUG_HEADING_CHARACTERS = 30
+# Directly above a paragraph, only a line this short is a heading and not a wrapped line.
+GAPLESS_HEADING_CHARACTERS = 30
 
 
 def as_markdown(lines: list[str]) -> list[str]:
@@ -59,7 +59,7 @@ def _with_fenced_front_matter(lines: list[str]) -> list[str]:
 
 
 def _indent_under(marked: list[str], index: int) -> str:
-    """Points that follow a clause's colon belong to that clause, whether or not they are indented."""
+    """The indent for a bullet that follows a clause's colon, and so belongs to that clause."""
     before = marked[index - 1] if index else ""
     return "  " if before.startswith("  - ") or (before.startswith("- ") and before.rstrip().endswith(":")) else ""
 
@@ -92,8 +92,8 @@ def _is_heading(text: str, before: str, following: list[str]) -> bool:
     if number:
         sibling = CLAUSE_NUMBER.match(next_text)
         in_a_list = sibling is not None and _depth(sibling[0]) <= _depth(number[0])
-        return not in_a_list and not before.endswith(":") and not (after and len(words) > SNUG_HEADING_CHARACTERS)
-    return not after or (not before and len(words) <= SNUG_HEADING_CHARACTERS and len(words.split()) <= 4)
+        return not in_a_list and not before.endswith(":") and not (after and len(words) > GAPLESS_HEADING_CHARACTERS)
+    return not after or (not before and len(words) <= GAPLESS_HEADING_CHARACTERS and len(words.split()) <= 4)
 
 
 def _depth(number: str) -> int:

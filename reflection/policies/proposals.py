@@ -17,7 +17,7 @@ from memory.text import excerpt
 from reflection.models import Passage, PolicyDocument
 from reflection.policies.editions import Wording, merged, spec_lines
 from reflection.policies.statements import Statement, key_of, read_policy
-from reflection.policies.topics import TITLE_CHARACTERS, Topic
+from reflection.policies.topics import TOPIC_TITLE_CHARACTERS, Topic
 
 CHANGES_SHOWN = 5
 
@@ -51,16 +51,16 @@ class Proposer:
             self.document.passages.filter(pk=passage.pk).delete()
             passage.pk, passage.superseded = None, False
             passage.catch_up()
-        removed, added = _missing(topic.said, topic.lines), _missing(topic.lines, topic.said)
+        removed, added = _missing(topic.old_lines, topic.lines), _missing(topic.lines, topic.old_lines)
         moved = topic.before is not None and topic.tool != passage.tool
         # A sentence may hold several clauses, and a model may find that this one is as it was.
         is_confirmed = topic.spec is not None and not topic.warnings and topic.draft() == passage.drafted
         passage.pending = [*passage.pending, *added.values()] if passage.pending or not is_confirmed else []
         if (removed or added or moved) and not is_confirmed:
-            quoted = {excerpt(line, TITLE_CHARACTERS) for line in removed.values()}
+            quoted = {excerpt(line, TOPIC_TITLE_CHARACTERS) for line in removed.values()}
             if topic.lines and not topic.spec and (passage.by_model or topic.title in quoted):
                 # The old title may have the old figure.
-                topic.title = excerpt(next(iter(topic.lines.values())), TITLE_CHARACTERS)
+                topic.title = excerpt(next(iter(topic.lines.values())), TOPIC_TITLE_CHARACTERS)
             change = f"From {self.document}."
             if topic.before and (moved or not self.edited.isdisjoint(removed | added)):
                 change = self._change(topic, removed.values(), added.values(), moved=moved)
@@ -196,5 +196,5 @@ def _revised(content: RuleContent, passage: Passage, old: Wording, topic: Topic)
 
 
 def _reason(change: str, topic: Topic, remarks: list[str]) -> str:
-    hand = "A model drafted it from the quoted text." if topic.spec else "The words are the policy's own."
-    return "\n".join([change, hand, *(excerpt(each, 300) for each in topic.warnings), *remarks])
+    provenance = "A model drafted it from the quoted text." if topic.spec else "The words are the policy's own."
+    return "\n".join([change, provenance, *(excerpt(each, 300) for each in topic.warnings), *remarks])

@@ -21,7 +21,7 @@ ABBREVIATION = re.compile(r"(?:\b(?i:vs|incl|approx|max|min|no|nos|mr|mrs|ms|dr|
 LABEL = re.compile(r"([A-Z][^.:!?,]{0,40}):(?:\s+|$)")
 LABEL_WORDS = 5
 CONDITION = re.compile(r"\b(if|when|unless|either|for|any of|all of|one of|except\w*|not|never)\b", re.IGNORECASE)
-WHOLE_SENTENCE = re.compile(r"[.!?]$|^[A-Z]\S*( \S+){4}")
+FULL_SENTENCE = re.compile(r"[.!?]$|^[A-Z]\S*( \S+){4}")
 # A list that is longer than this reads better as separate statements.
 JOINED_CHARACTERS = 700
 
@@ -37,7 +37,7 @@ class Statement:
     labels: Path
     """The words before a colon that say what it is about, as in "Payment: ...". The outermost stands first."""
     lines: tuple[int, int]
-    """Those of its paragraph, list item or row, as a slice."""
+    """The line numbers of its paragraph, list item or row, as a slice."""
     kind: str = "prose"
     """Also "item" for a bullet or a numbered clause, "row", "code" or "heading"."""
     row_name: str = ""
@@ -49,7 +49,7 @@ class Statement:
 
     @cached_property
     def key(self) -> str:
-        """Its name in every edition: a digest of its headings and labels, a colon, and a digest of its words."""
+        """Its identity across editions: a digest of its headings and labels, a colon, and a digest of its words."""
         place = terms(" ".join([*self.headings, *self.labels]))
         return f"{digest_of(place)[:8]}:{digest_of(key_of(self.text))[:16]}"
 
@@ -68,7 +68,7 @@ class Policy:
 
 @lru_cache(maxsize=4)
 def read_policy(text: str) -> Policy:
-    """Every word but those in comments or struck out is in a statement, in a statement's path, or in the title."""
+    """Parse a policy. Every word that is not commented or struck out ends in a statement, its path, or the title."""
     blocks = _parse(text)
     levels = [int(block.tag[1]) for block in blocks if block.type == "heading"]
     title = _heading(blocks[0]) if blocks and blocks[0].tag == "h1" else ""
@@ -101,7 +101,7 @@ def read_policy(text: str) -> Policy:
 
 
 def key_of(text: str) -> str:
-    """What stays the same when text is wrapped, emphasised, or saved with other quotation marks."""
+    """The text normalised, so that wrapping, emphasis and quotation marks make no difference."""
     plain = unicodedata.normalize("NFKC", text).casefold()
     points = [" ".join(re.findall(r"\d+(?:[.,]\d+)*|[^\W_]+|[$€£¥%<>=≤≥+]", part)) for part in re.split("[:;] ", plain)]
     # The points of a plain list may come in any order. Where they have colons of their own, order carries meaning.
@@ -152,7 +152,7 @@ def _pieces(node: Node) -> Iterator[str]:
 
 
 def _code(fence: Node) -> str:
-    """Its lines, the first included. One word after the opening marks only names a language."""
+    """A fenced block's text. Its info string counts as its first line, unless that is one word, a language's name."""
     return f"{fence.info if len(fence.info.split()) > 1 else ''}\n{fence.content}"
 
 
@@ -194,7 +194,7 @@ def _paragraph(block: Node, points: Node | None, headings: Path, labels: Path) -
         return
 
     items = [_flattened(item) for item in points.children]
-    are_sentences = sum(bool(WHOLE_SENTENCE.search(item)) for item in items) > len(items) / 2
+    are_sentences = sum(bool(FULL_SENTENCE.search(item)) for item in items) > len(items) / 2
     if not lead:
         labels, lead = labels[:-1], f"{label}:"
     joined = f"{lead} {_joined(items)}"

@@ -55,9 +55,9 @@ class Profile:
         return self.objects | {self.verb}
 
 
-class Catalogue:
+class ToolMatcher:
     def __init__(self, tools: Sequence[Tool], policy: str = "") -> None:
-        """For a project that knows no tools yet, those that the `policy` says to call stand in."""
+        """In a project that knows no tools yet, those that `policy` says to call are used instead."""
         self.is_known = bool(tools)
         tools = tools or _tools_called_in(policy)
         self.profiles = {tool.name: _profile(tool) for tool in sorted(tools, key=lambda tool: tool.name)}
@@ -68,13 +68,13 @@ class Catalogue:
         self._weak_verbs = WEAK_VERBS.union(*(profile.objects for profile in self.profiles.values()))
 
     def spelled_in(self, text: str) -> list[str]:
-        """The tools whose very names stand in the text. A name that is an ordinary word must be marked as a tool's."""
+        """The tools whose exact names are in the text. A name that is an ordinary word must be marked as a tool's."""
         names = {name.rstrip(".-") for name in re.findall(r"[\w.-]+", text)}
         marked = {"".join(found) for found in re.findall(r"`([\w.-]+)|(?<![\w.-])([\w.-]+)(?: tool\b|\()", text)}
         return [name for name in self.profiles if name in (marked if name.isalpha() and name.islower() else names)]
 
     def named_by_heading(self, heading: str, within: Sequence[str] = ()) -> list[str]:
-        """The tools that a heading or a label is about. Under an outer heading's tools, `within`, less will do."""
+        """The tools that a heading or a label is about. `within` an outer heading's tools, an object will do."""
         if spelled := self.spelled_in(heading):
             return spelled
         parts = [set(meanings(part)) for part in re.split(r",|&|/|\b(?:and|or)\b", heading, flags=re.IGNORECASE)]
@@ -86,18 +86,18 @@ class Catalogue:
         return _distinct(name for words in parts for name in self._by_verb(words) or self._by_subject(words))
 
     def named_by_sentence(self, text: str) -> list[str]:
-        """The tools that it spells, or names by verb and object, or else by object alone."""
+        """The tools that a sentence names: exactly, or by verb and object, or else by object alone."""
         spelled, words = self.spelled_in(text), meanings(text)
         return (
             [name for name in spelled if not self.profiles[name].read_only]
             or self._by_verb(set(words))
             or spelled
             or self._by_noun(set(words[:1]))
-            or self._by_whole_object(words)
+            or self._by_object_phrase(words)
         )
 
-    def _by_whole_object(self, words: list[str]) -> list[str]:
-        """The tools of which it has the phrase, or the object with an argument that no other tool takes."""
+    def _by_object_phrase(self, words: list[str]) -> list[str]:
+        """The tools named by their object phrase, or by their object and an argument that no other tool takes."""
         said, text = set(words), f" {' '.join(words)} "
         own = {word for word in said if self._takers[word] == 1}
 
@@ -124,7 +124,7 @@ class Catalogue:
         return [
             profile.name
             for profile, objects in matched
-            if not any(rival.verb == profile.verb and objects < more for rival, more in matched)
+            if not any(other.verb == profile.verb and objects < more for other, more in matched)
         ]
 
     def _by_object(self, words: set[str], within: Sequence[str]) -> list[str]:
@@ -133,11 +133,11 @@ class Catalogue:
         return [profile.name for profile in profiles if (profile.objects - common) & words]
 
     def _by_subject(self, words: set[str]) -> list[str]:
-        """For a heading with no verb: "Vouchers", "Web search", or words that only one tool's description has."""
-        whole = [profile.name for profile in self.profiles.values() if profile.words <= words]
+        """The tools for a heading with no verb: "Vouchers", "Web search", or words in only one tool's description."""
+        exact = [profile.name for profile in self.profiles.values() if profile.words <= words]
         described = [profile for profile in self.profiles.values() if words <= profile.words | profile.details]
         only = [profile.name for profile in described if not profile.read_only] if len(described) == 1 else []
-        return whole or self._by_noun(words) or (only if not words <= PARTIES else [])
+        return exact or self._by_noun(words) or (only if not words <= PARTIES else [])
 
 
 def _tools_called_in(text: str) -> list[Tool]:

@@ -11,18 +11,18 @@ from memory.text import excerpt
 from reflection.lessons.words import words_in
 from reflection.models import Passage
 from reflection.policies.statements import Path, Policy, Statement
-from reflection.policies.tool_mentions import Catalogue, meanings
+from reflection.policies.tool_mentions import ToolMatcher, meanings
 
 # A rule much longer than this is hard to review, and crowds the others out of a search's answer.
 RULE_CHARACTERS = 3500
-TITLE_CHARACTERS = 80
+TOPIC_TITLE_CHARACTERS = 80
 # It only lets a paragraph into a rule, word for word. One that it misses is listed as unplaced.
 REQUIREMENT = re.compile(r"\b(must|shall|should|may|never|always|only|cannot|do not|(has|have|needs?) to)\b", re.I)
 
 
 @dataclass(eq=False)
 class Topic:
-    """The matter of one rule."""
+    """The statements that make up one rule, and its draft."""
 
     tool: str
     title: str
@@ -34,10 +34,10 @@ class Topic:
     warnings: list[str] = field(default_factory=list)
     before: Passage | None = None
     """The last edition's passage that it carries on."""
-    said: dict[str, str] = field(default_factory=dict)
+    old_lines: dict[str, str] = field(default_factory=dict)
     """That passage's lines."""
-    is_released: bool = False
-    """Its sentences are placed afresh, as if they had no rule."""
+    is_emptied: bool = False
+    """Its sentences are placed again, as if they had no rule."""
 
     def draft(self) -> dict[str, str]:
         """Its tool, title and spec fields. Without a model, the policy's words stand in order, a sentence to a line."""
@@ -55,69 +55,71 @@ class _Placed:
     """Where the rest of its path begins."""
 
 
-def find_topics(policy: Policy, catalogue: Catalogue) -> list[Topic]:
+def find_topics(policy: Policy, matcher: ToolMatcher) -> list[Topic]:
     """One topic for each tool, and one for each section on the conversation. Doubtful statements are in none."""
     statements = [each for each in policy.statements.values() if each.kind != "code"]
-    homes = _homes(statements, catalogue)
-    titled = _named_by_title(policy.title, statements, catalogue)
-    housed = {tool for tools, _ in homes.values() for tool in tools}
+    path_tools = _tools_by_path(statements, matcher)
+    titled = _named_by_title(policy.title, statements, matcher)
+    placed_tools = {tool for tools, _ in path_tools.values() for tool in tools}
     groups: dict[tuple[str, Path], list[_Placed]] = defaultdict(list)
     for headings, grouped in groupby(statements, key=lambda statement: statement.headings):
         section = list(grouped)
         for each in section:
-            tools, depth = homes[each.path]
-            for tool in _narrowed(tools or titled, each, catalogue):
+            tools, depth = path_tools[each.path]
+            for tool in _narrowed(tools or titled, each, matcher):
                 groups[tool, ()].append(_Placed(each, each.path[depth - 1] if depth else policy.title, depth))
-        homeless = [each for each in section if not homes[each.path][0] and not titled]
-        for tool, placed in _by_own_words(homeless, housed, catalogue):
+        unassigned = [each for each in section if not path_tools[each.path][0] and not titled]
+        for tool, placed in _by_own_words(unassigned, placed_tools, matcher):
             groups[tool, () if tool else headings].append(placed)
     # A tool of which nothing else is said gets the opening sentences that have every word of its name.
-    silent = [each for each in catalogue.acting if each.objects and (each.name, ()) not in groups]
-    for each in statements if silent else ():
+    unmentioned = [each for each in matcher.acting if each.objects and (each.name, ()) not in groups]
+    for each in statements if unmentioned else ():
         words = set(meanings(each.text)) if not each.headings else set()
-        for profile in silent:
+        for profile in unmentioned:
             if profile.words <= words:
                 groups[profile.name, ()].append(_Placed(each, "", 0))
     return [
         topic
         for (tool, headings), placed in groups.items()
-        for topic in _in_parts(tool, _title(tool, headings, placed, catalogue), placed)
+        for topic in _in_parts(tool, _title(tool, headings, placed, matcher), placed)
     ]
 
 
-def _named_by_title(title: str, statements: Sequence[Statement], catalogue: Catalogue) -> list[str]:
-    """A title counts as a heading where the document keeps to the tools that it names, as a "Refund policy" does."""
-    if not (tools := catalogue.named_by_heading(title)):
+def _named_by_title(title: str, statements: Sequence[Statement], matcher: ToolMatcher) -> list[str]:
+    """The tools that the title names, if no heading or opening sentence names only others, as in a "Refund policy"."""
+    if not (tools := matcher.named_by_heading(title)):
         return []
-    named = [catalogue.named_by_heading(heading) for heading in {words for one in statements for words in one.headings}]
-    named += [catalogue.named_by_sentence(each.text) for each in statements if not each.headings]
+    named = [matcher.named_by_heading(heading) for heading in {words for one in statements for words in one.headings}]
+    named += [matcher.named_by_sentence(each.text) for each in statements if not each.headings]
     return [] if any(others and set(tools).isdisjoint(others) for others in named) else tools
 
 
-def _homes(statements: Sequence[Statement], catalogue: Catalogue) -> dict[Path, tuple[list[str], int]]:
+def _tools_by_path(statements: Sequence[Statement], matcher: ToolMatcher) -> dict[Path, tuple[list[str], int]]:
     """For each path, the tools that it names, and the depth of the heading or label that names them."""
     # A line such as "Tool: check_room" speaks for its section.
     declared: dict[Path, list[str]] = defaultdict(list)
     for each in statements:
-        if each.headings and (name := each.text.strip("`.()")) in catalogue.profiles:
+        if each.headings and (name := each.text.strip("`.()")) in matcher.profiles:
             declared[each.headings].append(name)
-    homes = {
-        path: (declared[headings], len(headings)) if headings in declared else _named_by_path(path, catalogue)
+    path_tools = {
+        path: (declared[headings], len(headings)) if headings in declared else _named_by_path(path, matcher)
         for path, headings in {each.path: each.headings for each in statements}.items()
     }
     # What a section says before its parts holds for the tools of those parts too.
     below: dict[Path, list[str]] = defaultdict(list)
-    for path, (tools, _) in homes.items():
+    for path, (tools, _) in path_tools.items():
         for depth in range(1, len(path)):
             below[path[:depth]] += tools
-    return {path: (tools and [*dict.fromkeys(tools + below[path])], depth) for path, (tools, depth) in homes.items()}
+    return {
+        path: (tools and [*dict.fromkeys(tools + below[path])], depth) for path, (tools, depth) in path_tools.items()
+    }
 
 
-def _named_by_path(path: Path, catalogue: Catalogue) -> tuple[list[str], int]:
+def _named_by_path(path: Path, matcher: ToolMatcher) -> tuple[list[str], int]:
     tools: list[str] = []
     depth = 0
     for index, heading in enumerate(path, 1):
-        if len(heading) > TITLE_CHARACTERS or not (inner := catalogue.named_by_heading(heading, tools)):
+        if len(heading) > TOPIC_TITLE_CHARACTERS or not (inner := matcher.named_by_heading(heading, tools)):
             continue
         # "Refund:" under "Cancellations" says how a cancellation ends. It does not change the subject.
         if not tools or set(inner) <= set(tools) or len(meanings(heading)) > 1:
@@ -125,23 +127,25 @@ def _named_by_path(path: Path, catalogue: Catalogue) -> tuple[list[str], int]:
     return tools, depth
 
 
-def _narrowed(tools: list[str], statement: Statement, catalogue: Catalogue) -> list[str]:
-    """Under "Returns and exchanges", a sentence on exchanges alone goes to that tool alone."""
+def _narrowed(tools: list[str], statement: Statement, matcher: ToolMatcher) -> list[str]:
+    """Of a heading's tools, those that the statement names: under "Returns and exchanges", perhaps exchanges alone."""
     if len(tools) < 2:
         return tools
-    verbs = {catalogue.profiles[tool].verb for tool in tools}
-    named = catalogue.named_by_sentence(statement.text) if len(verbs) > 1 else catalogue.spelled_in(statement.text)
+    verbs = {matcher.profiles[tool].verb for tool in tools}
+    named = matcher.named_by_sentence(statement.text) if len(verbs) > 1 else matcher.spelled_in(statement.text)
     return [tool for tool in tools if tool in named] or tools
 
 
 def _by_own_words(
-    section: Sequence[Statement], housed: set[str], catalogue: Catalogue
+    section: Sequence[Statement], placed_tools: set[str], matcher: ToolMatcher
 ) -> Iterator[tuple[str, _Placed]]:
     """Place a section whose headings name no tool. A paragraph is placed whole, or not at all."""
-    named = {each: catalogue.named_by_sentence(each.text) for each in section}
+    named = {each: matcher.named_by_sentence(each.text) for each in section}
     paragraphs = [list(grouped) for _, grouped in groupby(section, key=lambda statement: statement.lines)]
-    binding = [paragraph for paragraph in paragraphs if _binds(paragraph, named, catalogue)]
-    votes = Counter(tool for paragraph in binding for each in paragraph for tool in named[each] if tool not in housed)
+    binding = [paragraph for paragraph in paragraphs if _states_a_rule(paragraph, named, matcher)]
+    votes = Counter(
+        tool for paragraph in binding for each in paragraph for tool in named[each] if tool not in placed_tools
+    )
     depth = len(section[0].headings) if section else 0
     heading = section[0].headings[-1] if depth else ""
 
@@ -166,22 +170,22 @@ def _by_own_words(
                 yield "", _Placed(each, "", depth)
 
 
-def _binds(paragraph: Sequence[Statement], named: dict[Statement, list[str]], catalogue: Catalogue) -> bool:
-    """Whether it is a listed clause or a requirement, or gives a tool's own name, or a figure for one tool."""
+def _states_a_rule(paragraph: Sequence[Statement], named: dict[Statement, list[str]], matcher: ToolMatcher) -> bool:
+    """Whether a paragraph is a listed clause or a requirement, or has a tool's exact name, or a figure for one tool."""
     text = " ".join(each.line() for each in paragraph)
-    if paragraph[0].headings and not catalogue.is_known:
+    if paragraph[0].headings and not matcher.is_known:
         return True  # Any section may be a tool's.
-    if paragraph[0].kind == "item" or REQUIREMENT.search(text) or catalogue.spelled_in(text):
+    if paragraph[0].kind == "item" or REQUIREMENT.search(text) or matcher.spelled_in(text):
         return True
     return len({tool for each in paragraph for tool in named[each]}) == 1 and any(map(str.isdigit, text))
 
 
-def _title(tool: str, headings: Path, placed: Sequence[_Placed], catalogue: Catalogue) -> str:
+def _title(tool: str, headings: Path, placed: Sequence[_Placed], matcher: ToolMatcher) -> str:
     if not tool:
         return ": ".join(headings[-2:]) or "General instructions"
     subjects = [subject for subject in dict.fromkeys(each.subject for each in placed) if subject]
-    own = [subject for subject in subjects if catalogue.named_by_heading(subject) == [tool]]
-    fitting = own or [subject for subject in subjects if len(subjects) == 1 and not catalogue.named_by_heading(subject)]
+    own = [subject for subject in subjects if matcher.named_by_heading(subject) == [tool]]
+    fitting = own or [subject for subject in subjects if len(subjects) == 1 and not matcher.named_by_heading(subject)]
     return fitting[0] if len(fitting) == 1 else " ".join(words_in(tool)).capitalize() or tool
 
 
@@ -191,7 +195,9 @@ def _in_parts(tool: str, title: str, placed: Sequence[_Placed]) -> list[Topic]:
     for each in sorted(placed, key=lambda each: each.statement.lines):
         line = each.statement.line(each.depth)
         if len(line) > room:
-            parts.append(Topic(tool, excerpt(title, TITLE_CHARACTERS) + (f", part {len(parts) + 1}" if parts else "")))
+            parts.append(
+                Topic(tool, excerpt(title, TOPIC_TITLE_CHARACTERS) + (f", part {len(parts) + 1}" if parts else ""))
+            )
             room = RULE_CHARACTERS
         parts[-1].lines[each.statement.key] = line
         parts[-1].triggers += [] if each.subject in ("", title) else [each.subject]

@@ -10,7 +10,7 @@ from memory.episodes.symptoms import Kind
 from memory.models import Fault, Feedback, ToolCall
 from memory.tools.names import without_namespace
 from reflection.lessons.claims import CONCESSION, Stance
-from reflection.lessons.comparison import read
+from reflection.lessons.comparison import parse_lesson
 from reflection.lessons.words import terms_in, topics_in
 from reflection.reflectors.cases import Case
 
@@ -22,7 +22,7 @@ MANNER = re.compile(
 LOOKING = re.compile(r"\b(?:look|find|found|fetch|retriev|search|list|read|check|quer|calculat)", re.IGNORECASE)
 ARGUMENT_CHARACTERS = 500
 LAST_CHANGE = 0.35
-STORY_WEIGHT = 0.6
+NARRATION_WEIGHT = 0.6
 # What a tool needs before the words count as naming it, and before it is blamed at all.
 NAMED = 0.5
 BLAMED = 0.3
@@ -73,7 +73,7 @@ def find_tool(case: Case, feedback: Feedback) -> Blame:
 
 
 def _scores_by_words(case: Case, text: str) -> dict[str, float]:
-    """About 1 where the rule in the feedback has all the words of a tool's name. Rare words count for more."""
+    """Score each tool by the feedback's words: about 1 where they include its whole name. Rare words weigh more."""
     weights = _weights(text)
     neighbours = set(pairwise(terms_in(text)))
     names = {name: terms_in(without_namespace(name)) for name in case.tools}
@@ -98,15 +98,16 @@ def _scores_by_words(case: Case, text: str) -> dict[str, float]:
 
 
 def _weights(text: str) -> dict[str, float]:
-    """What should happen counts for more than what did, and what follows "even if" for nothing."""
-    reading, weights = read(text), dict[str, float]()
-    for claim in reading.claims:
-        weight = STORY_WEIGHT if claim not in reading.rules or claim.stance == Stance.WAIVES else 1
+    """A weight for each term: less in narration than in an instruction, and none after "even if"."""
+    parsed, weights = parse_lesson(text), dict[str, float]()
+    for claim in parsed.claims:
+        weight = NARRATION_WEIGHT if claim not in parsed.rules or claim.stance == Stance.WAIVES else 1
         weights |= {term: max(weight, weights.get(term, 0)) for term in terms_in(CONCESSION.sub("", claim.text))}
     return weights
 
 
 def _scores_by_episode(case: Case, text: str, step: int | None) -> dict[str, float]:
+    """Score each tool by the episode: whether it changed something, what its arguments say, and its symptoms."""
     scores = dict.fromkeys(case.tools, 0.0)
     changes = [call for call in case.calls if not case.effects.is_read_only(call.tool)]
     changers = {call.tool for call in changes}
@@ -120,13 +121,13 @@ def _scores_by_episode(case: Case, text: str, step: int | None) -> dict[str, flo
         arguments = " ".join(call.args_text[:ARGUMENT_CHARACTERS] for call in changes if call.tool == name)
         scores[name] += 0.1 * min(3, len(topics & topics_in(arguments[: 5 * ARGUMENT_CHARACTERS]).keys()))
 
-    signs: dict[str, float] = {}
+    by_symptom: dict[str, float] = {}
     for rank, symptom in enumerate(case.symptoms):
-        sign = 0.1 if case.effects.is_read_only(symptom.tool) else 0.2 if rank else 0.3
+        weight = 0.1 if case.effects.is_read_only(symptom.tool) else 0.2 if rank else 0.3
         if symptom.kind in (Kind.TOOL_ERROR, Kind.BLOCKED, Kind.WRONG_ARGUMENTS):
-            sign += 0.1 * min(2, len(topics & topics_in(symptom.detail[:500]).keys()))
-        signs[symptom.tool] = max(sign, signs.get(symptom.tool, 0))
-    return {name: score + signs.get(name, 0) for name, score in scores.items()}
+            weight += 0.1 * min(2, len(topics & topics_in(symptom.detail[:500]).keys()))
+        by_symptom[symptom.tool] = max(weight, by_symptom.get(symptom.tool, 0))
+    return {name: score + by_symptom.get(name, 0) for name, score in scores.items()}
 
 
 def _call_at_fault(case: Case, tool: str) -> ToolCall | None:

@@ -6,7 +6,7 @@ from reflection.reflectors.blame import find_tool
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.drafts import quoted, worded
 from reflection.reflectors.privacy import without_customer_data, without_personal_data
-from reflection.reflectors.symptom_lessons import read_signs
+from reflection.reflectors.symptom_lessons import finding_from_symptoms
 
 NAME = "built-in"
 
@@ -14,7 +14,7 @@ NAME = "built-in"
 def reflect(case: Case) -> Finding:
     feedback = case.feedback
     if feedback is None:
-        return read_signs(case)
+        return finding_from_symptoms(case)
     blame = find_tool(case, feedback)
     rule = RuleVersion.objects.active().filter(rule=feedback.rule_id).first() if feedback.rule_id else None
     revised = rule if feedback.fault == Fault.WRONG_RULE else None
@@ -41,7 +41,7 @@ def reflect(case: Case) -> Finding:
 
 
 def _diagnosis(feedback: Feedback, rule: RuleVersion | None) -> tuple[str, str]:
-    """Where nobody has disputed a rule or cleared the agent, a slip is presumed."""
+    """The diagnosis and its reason. It is an execution error unless the author blames a rule or clears the agent."""
     if feedback.fault == Fault.NONE:
         return Diagnosis.NOT_AGENTS_FAULT, "Its author says that the agent was not at fault."
     if feedback.fault == Fault.WRONG_RULE:

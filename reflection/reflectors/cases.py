@@ -51,7 +51,7 @@ class Case:
 
     @cached_property
     def written_policy(self) -> str:
-        """What the agent was told before the user spoke."""
+        """The episode's system and developer messages."""
         told = [text_of(each) for each in self.messages if each.get("role") in ("system", "developer")]
         return "\n".join(told)[:POLICY_CHARACTERS]
 
@@ -91,7 +91,7 @@ class Finding:
     diagnosis: str
     gap: str = ""
     reason: str
-    """It may quote the episode. Nothing that goes into a rule may."""
+    """Unlike the title and the spec, it may quote the episode."""
     tool: str = ""
     step: int | None = None
     title: str = ""

@@ -15,7 +15,7 @@ SPEAKERS = {"user": "user", "assistant": "agent", "tool": "result", "function": 
 
 
 def clip(text: str, tokens: int) -> str:
-    """One line, so that it cannot pass for a heading. It is masked first: half a card number would slip through."""
+    """The text masked and cut to one line, which cannot pass for a heading. Cutting first could expose half a key."""
     size = max(tokens, 2) * BYTES_PER_TOKEN
     line = mask(excerpt(text, size + 500)).encode()
     return line.decode() if len(line) <= size else line[: size - 3].decode(errors="ignore") + "…"
@@ -35,7 +35,7 @@ def fitting(lines: Iterable[str], tokens: int) -> list[str]:
 def compact_transcript(
     case: Case, *, focus: int | None, tokens: int, line_tokens: Sequence[int] = LINE_TOKENS
 ) -> list[str]:
-    """Steps are shortened first. Then those furthest from `focus` are left out, as the step numbers show."""
+    """The transcript's lines within `tokens`. Steps are shortened first, then those furthest from `focus` dropped."""
     focus = focus or len(case.messages)
     lines = transcript_lines(case)
     request = next((step for step, text in lines if text.startswith("user")), 0)

@@ -29,7 +29,7 @@ Lesson = dict[str, Any]
 def reflect(case: Case, *, hint: Finding, prompt: Prompt, reflection: Reflection) -> list[Plan]:
     """One plan for each lesson. `hint` is the built-in reflector's finding, which holds the person's choices.
 
-    Empty where the model finds nothing in feedback that it does not put down to others, or that its author did not.
+    Empty where the model finds no lesson in feedback, unless it clears the agent and the author does not object.
     """
     answer = llm.ask(
         project=case.project,
@@ -90,7 +90,7 @@ def _plan(case: Case, finding: Finding, lesson: Lesson, prompt: Prompt) -> Plan:
 
 
 def _with_draft(finding: Finding, lesson: Lesson, target: Subject | None) -> Finding:
-    """The model's words, over those of the rule or proposal that it revises."""
+    """The finding with the model's draft. Fields that it left empty come from the rule or proposal that it revises."""
     spec = {name: lesson[name].strip()[:TEXT_CHARACTERS] for name in SPEC_FIELDS}
     title = excerpt(lesson["title"], TITLE_CHARACTERS)
     if target:
@@ -102,7 +102,7 @@ def _with_draft(finding: Finding, lesson: Lesson, target: Subject | None) -> Fin
 
 
 def _unmasked(text: str, original: str) -> str:
-    """The model saw the rule with its addresses and keys masked. A line that it kept gets them back."""
+    """The text with masked addresses and keys restored, in each line that the model kept from `original`."""
     originals = {mask(line): line for line in original.split("\n")}
     return "\n".join(originals.get(line, line) for line in text.split("\n"))
 

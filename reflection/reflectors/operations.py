@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 
 from governance.models import Decision, Proposal, Verdict
 from memory.models import RuleVersion
-from reflection.lessons.comparison import Comparison, Likeness, read
-from reflection.lessons.neighbours import Neighbour, Subject, drafted_without_feedback, neighbours_among, standing
+from reflection.lessons.comparison import Comparison, Likeness, parse_lesson
+from reflection.lessons.neighbours import Neighbour, Subject, drafted_without_feedback, live_subjects, neighbours_among
 from reflection.models import Diagnosis, Reflection, Vote
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.privacy import caution_for
-from reflection.reflectors.recurrence import earlier_sightings, proposal_for, recurs, spoken_for
+from reflection.reflectors.recurrence import authored_subjects, earlier_occurrences, proposal_for, recurs
 
 LINKS = 3
 
@@ -46,7 +46,7 @@ def decide(case: Case, finding: Finding) -> Plan:
 
 
 def joined(finding: Finding, proposal: Proposal, why: str = "") -> Plan:
-    """One more reflection for a revision votes as the one that opened it did."""
+    """A plan to join an open proposal. Joining a revision casts the same vote as the reflection that opened it."""
     note = f"It joins {proposal}. {why}".strip()
     plan = Plan(finding=replace(finding, tool=proposal.tool), joins=proposal, note=note)
     if proposal.base is None:
@@ -57,17 +57,17 @@ def joined(finding: Finding, proposal: Proposal, why: str = "") -> Plan:
 
 
 def ignored(finding: Finding, rule: RuleVersion) -> Plan:
-    """The rule holds the lesson already, so the episode counts as an execution error against it."""
-    slip = replace(finding, diagnosis=Diagnosis.EXECUTION_ERROR, gap="", tool=rule.tool)
-    return Plan(finding=slip, rule=rule, vote=Vote.AGREE, note=f"Rule {rule.rule_id} covers this already.")
+    """A plan to count the episode as an execution error against a rule that holds the lesson already."""
+    error = replace(finding, diagnosis=Diagnosis.EXECUTION_ERROR, gap="", tool=rule.tool)
+    return Plan(finding=error, rule=rule, vote=Vote.AGREE, note=f"Rule {rule.rule_id} covers this already.")
 
 
 def _for_feedback(case: Case, finding: Finding) -> Plan:
-    subjects = [each for each in standing(case.project) if each != finding.rule]
+    subjects = [each for each in live_subjects(case.project) if each != finding.rule]
     near = neighbours_among(subjects, finding.lesson, tool=finding.tool, is_comment=finding.needs_wording)
-    unspoken = drafted_without_feedback(case.project)
+    from_symptoms = drafted_without_feedback(case.project)
     for each in near:
-        if each.subject not in unspoken and _repeats(case, finding, each):
+        if each.subject not in from_symptoms and _repeats(case, finding, each):
             if isinstance(each.subject, Proposal):
                 return joined(finding, each.subject, each.comparison.why)
             return ignored(finding, each.subject)
@@ -82,8 +82,8 @@ def _for_feedback(case: Case, finding: Finding) -> Plan:
 def _repeats(case: Case, finding: Finding, neighbour: Neighbour) -> bool:
     """Whether the feedback adds nothing to a rule or a proposal.
 
-    Other words are enough only beside other feedback, which a reviewer has yet to read. Whether they report a breach
-    of a rule or dispute it is for their author to say.
+    A paraphrase joins only a proposal that came from feedback and awaits review. Against a rule the words must
+    be verbatim, since only their author can say whether they report a breach or dispute the rule.
     """
     assert case.feedback
     proposal, comparison = neighbour.proposal, neighbour.comparison
@@ -99,13 +99,15 @@ def _repeats(case: Case, finding: Finding, neighbour: Neighbour) -> bool:
         return False
     if comparison.is_verbatim:
         return True
-    # The comparison passes over what reads as a story, and every sentence of an instruction must reach a rule.
-    is_whole = finding.needs_wording or not any(claim.is_story for claim in read(finding.lesson).claims)
-    return is_whole and proposal.base is None and proposal.reflections.exists()
+    # The comparison skips narration, so an instruction that has any could lose a sentence by joining.
+    is_all_compared = finding.needs_wording or not any(
+        claim.is_narration for claim in parse_lesson(finding.lesson).claims
+    )
+    return is_all_compared and proposal.base is None and proposal.reflections.exists()
 
 
 def _links(near: list[Neighbour], finding: Finding) -> list[Neighbour]:
-    """Another tool's rule is worth a reviewer's glance only if it says the same or the opposite."""
+    """The neighbours to show a reviewer. Another tool's rule is shown only if it says the same or the opposite."""
     links = [each for each in near if each.subject.tool == finding.tool or each.comparison.likeness != Likeness.UNSURE]
     return links[:LINKS]
 
@@ -118,7 +120,7 @@ def _for_symptom(case: Case, finding: Finding) -> Plan:
             return ignored(finding, rule)
         return Plan(finding=finding, note=f"It is not proposed again: see {proposal}, which is {proposal.state}.")
 
-    subjects = spoken_for(case, finding.tool)
+    subjects = authored_subjects(case, finding.tool)
     if finding.vague and subjects:
         return _for_covered_tool(case, finding, subjects)
     near = neighbours_among(subjects, finding.lesson, tool=finding.tool)
@@ -128,7 +130,7 @@ def _for_symptom(case: Case, finding: Finding) -> Plan:
         if same.version:
             return ignored(finding, same.version)
 
-    earlier = earlier_sightings(case, finding)
+    earlier = earlier_occurrences(case, finding)
     if recurs(case, finding, earlier):
         return Plan(finding=finding, opens=True, earlier=earlier, links=near[:LINKS])
     seen = f"{len(earlier) + 1} episodes so far" if earlier else "this episode only"
@@ -136,7 +138,7 @@ def _for_symptom(case: Case, finding: Finding) -> Plan:
 
 
 def _for_covered_tool(case: Case, finding: Finding, subjects: list[Subject]) -> Plan:
-    """A wrong call counts against the tool's rule only if there is just one. A missing call may be the rule's doing."""
+    """The plan for a vague symptom on a tool with rules. Only a wrong call under a sole rule counts against it."""
     rules = [each for each in subjects if isinstance(each, RuleVersion)]
     if len(rules) == 1 and any(call.step == finding.step for call in case.calls):
         return ignored(finding, rules[0])

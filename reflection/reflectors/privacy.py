@@ -14,25 +14,25 @@ QUOTATION = re.compile(r"[\"“]([^\"“”]{10,500})[\"”]|(?<!\w)['‘]([^'�
 
 
 def without_personal_data(instruction: str, case: Case) -> str:
-    """A person's instruction loses only secrets and a customer's details. Its hosts, commands and suppliers stay."""
+    """The instruction with secrets and a customer's details masked. Its hosts, commands and suppliers stay."""
     episode = f"{case.user_text} {case.calls_text}"
     pieces = re.split(f"({masks.EMAIL.pattern})", instruction)
-    offices = {each for each in pieces[1::2] if each not in episode or each in case.written_policy}
-    masked = "".join(each if each in offices else masks.mask(each) for each in pieces)
+    public_addresses = {each for each in pieces[1::2] if each not in episode or each in case.written_policy}
+    masked = "".join(each if each in public_addresses else masks.mask(each) for each in pieces)
     return _without(case.personal_values, masked, case)
 
 
 def caution_for(draft: str, case: Case) -> str:
-    """A note for the reviewer of words that stand as a person or a model wrote them."""
+    """A warning for the reviewer if an unmasked draft may repeat details of the episode, or ""."""
     is_private = without_customer_data(draft, case) != draft
     return "The draft may repeat a name, an id or other details of the episode." if is_private else ""
 
 
 def without_customer_data(text: str, case: Case) -> str:
-    """A comment or an error tells of one case. Numbers stay, unless the episode has them as an id."""
+    """A comment or an error with the episode's names, ids, dates and quotations masked. Other numbers stay."""
     text = masks.mask(text)
     said, calls = case.user_text, case.calls_text
-    text = _without(case.personal_values | _echoes(text, f"{said} {calls}", case.written_policy), text, case)
+    text = _without(case.personal_values | _repeated_details(text, f"{said} {calls}", case.written_policy), text, case)
     known = " ".join([*case.tools, *(path for tool in case.tools.values() for path in tool.argument_fields)])
 
     def hide(match: re.Match[str]) -> str:
@@ -55,8 +55,8 @@ def _without(values: set[str], text: str, case: Case) -> str:
     return re.sub(r"\[customer detail\](?: \[customer detail\])+", "[customer detail]", text)
 
 
-def _echoes(text: str, episode: str, policy: str) -> set[str]:
-    """The names and quotations that the text repeats from the episode. The policy's own terms are nobody's data."""
+def _repeated_details(text: str, episode: str, policy: str) -> set[str]:
+    """The names and quotations that the text repeats from the episode, except for those in the written policy."""
     pairs = pairwise(re.finditer(r"[^\W\d_]+", text))
     names = {
         text[a.start() : b.end()] for a, b in pairs if a[0].istitle() and b[0].istitle() and b.start() == a.end() + 1

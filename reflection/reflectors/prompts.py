@@ -72,7 +72,7 @@ def build_prompt(case: Case, hint: Finding, similar: Similar, subjects: Sequence
         section("Earlier reflections on this task", shared_lines([each.reason for each in past], room // 32)),
         section("Similar episodes", shared_lines([_episode_line(episode) for episode in others], room // 20)),
         section("Other episodes with this feedback", shared_lines([_episode_line(each) for each in group], room // 32)),
-        section("Clock and context", shared_lines(setting_lines(case), room // 32)),
+        section("Clock and context", shared_lines(context_lines(case), room // 32)),
     ]
     after = [section("Symptoms", shared_lines(_symptom_lines(case), room // 32)), *_feedback_sections(case, hint, room)]
     left = room - estimate_tokens("\n\n".join([*before, "# Episode\n", *after]))
@@ -97,10 +97,10 @@ def section(heading: str, lines: Sequence[str]) -> str:
 
 
 def shared_lines(lines: Sequence[str], tokens: int) -> list[str]:
-    """All the lines, cut to equal shares if they must be. Where that would leave only stumps, the first few."""
-    whole = [clip(line, tokens) for line in lines]
-    if len(fitting(whole, tokens)) == len(lines):
-        return whole
+    """The lines within `tokens`, cut to equal shares if need be. If shares would be too short, only the first few."""
+    uncut = [clip(line, tokens) for line in lines]
+    if len(fitting(uncut, tokens)) == len(lines):
+        return uncut
     return fitting([clip(line, max(tokens // len(lines) - 1, min(35, tokens - 1))) for line in lines], tokens)
 
 
@@ -135,28 +135,28 @@ def policy_lines(policy: str, query: str, tokens: int) -> list[str]:
     return fitting([f"> {clip(line, tokens // 2)}" for line in lines if line.strip()], tokens)
 
 
-def setting_lines(case: Case) -> list[str]:
+def context_lines(case: Case) -> list[str]:
     now, context = case.episode.now, case.episode.transcript.context
     clock = [f"now: {now:%A %Y-%m-%d %H:%M %Z}"] if now else []
     return clock + ([f"context: {json.dumps(context, ensure_ascii=False)}"] if context else [])
 
 
 def _nearest_first(case: Case, hint: Finding, query: str, subjects: Sequence[Subject]) -> list[Subject]:
-    """A person's lesson must not vanish under a quotation, or under a draft that no person spoke for."""
+    """The subjects to list, most relevant first. Unworded ones and symptom drafts must not absorb a person's lesson."""
     found = {hit.version for hit in search_rules(case.project, query, limit=TARGETS // 3)}
-    unspoken = drafted_without_feedback(case.project) if case.feedback else set()
+    from_symptoms = drafted_without_feedback(case.project) if case.feedback else set()
     topics = topics_in(query).keys()
 
     def nearness(each: Subject) -> tuple[bool, int, int]:
         chosen = hint.rule is not None and hint.rule in (each, getattr(each, "base", None))
         return chosen, (each.tool == hint.tool) + (each in found), len(topics & topics_in(each.text).keys())
 
-    worded = (each for each in subjects if each not in unspoken and not getattr(each, "needs_wording", False))
+    worded = (each for each in subjects if each not in from_symptoms and not getattr(each, "needs_wording", False))
     return sorted(worded, key=nearness, reverse=True)
 
 
 def rule_lines(subjects: Iterable[S], tokens: int) -> dict[S, str]:
-    """A line for each of the first that fit. None is shortened, since a revision of it would lose the rest."""
+    """A line for each subject that fits. None is shortened, since a revision of it would lose the rest."""
     lines: dict[S, str] = {}
     for each in subjects:
         base = {"revises": _name(each.base)} if isinstance(each, Proposal) and each.base else {}

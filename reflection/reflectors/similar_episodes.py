@@ -40,7 +40,7 @@ class _Profile:
 
 
 def comparable_episodes(episode: Episode) -> QuerySet[Episode]:
-    """In a sandbox only its own run, or one experiment would learn from another's held-out episodes."""
+    """The project's episodes. In a sandbox only the run's, or one experiment would see another's held-out ones."""
     episodes = Episode.objects.filter(project=episode.project_id)
     return episodes.filter(run=episode.run_id) if episode.project.sandbox else episodes
 
@@ -54,7 +54,7 @@ def recent_callers(episode: Episode, tool: str, limit: int) -> list[int]:
 
 
 def similar_episodes(episode: Episode, *, tool: str = "") -> Similar:
-    """Ranked by request, tools called and class of error, and chosen by MMR so that they differ from each other."""
+    """Failures and successes with a similar request, tools and symptom, chosen by MMR to differ from each other."""
     own, *others = _profiles([episode, *_candidates(episode, tool or episode.symptom_tool)])
     failures = [each for each in others if each.episode.outcome == Outcome.FAILED]
     successes = [each for each in others if each.episode.outcome == Outcome.PASSED]
@@ -110,7 +110,7 @@ def _choose(own: _Profile, candidates: list[_Profile], count: int) -> list[Episo
 
 
 def _with_vectors(own: _Profile, candidates: list[_Profile]) -> list[_Profile]:
-    """Of those whose vectors are not made yet, the nearest by words get one now."""
+    """The candidates that have a vector, once the nearest by words have been given one."""
     waiting = sorted((each for each in candidates if each.vector is None), key=lambda each: -_similarity(own, each))
     for each in (own, *waiting[:SHORTLIST]):
         if each.vector is None:

@@ -24,7 +24,7 @@ GENERAL_SENTENCE = re.compile(r"[A-Z][a-z ,'-]{20,300}\.?")
 ARGUMENT_NAME = re.compile(r"[A-Za-z_]{1,60}\d?")
 
 
-def read_signs(case: Case) -> Finding:
+def finding_from_symptoms(case: Case) -> Finding:
     symptom = _most_telling(case)
     if symptom is None:
         reason = "The episode shows no tool error, loop or unexpected call, so a slip is only presumed."
@@ -57,7 +57,7 @@ def read_signs(case: Case) -> Finding:
 
 
 def _most_telling(case: Case) -> Symptom | None:
-    """A tool's own complaint explains a missing call or a loop better than they do themselves."""
+    """The symptom to learn from: the first, unless a tool's error explains it, as it may a loop or a missing call."""
     first = case.symptoms[0] if case.symptoms else None
     if first is None:
         return None
@@ -89,9 +89,9 @@ def _skipped_lookups(case: Case, symptom: Symptom) -> list[str]:
 def _precise_lesson(case: Case, symptom: Symptom, skipped: list[str]) -> tuple[str, str] | None:
     """A title and an action, where the episode shows why it went wrong."""
     tool = symptom.tool
-    if symptom.kind == Kind.TOOL_ERROR and (complaint := _complaint(case, symptom.detail)):
-        action = f"Before calling {tool}, rule out its error “{complaint}”. If it comes, do not retry unchanged."
-        return f"Avoid the error “{complaint}” from {tool}", action
+    if symptom.kind == Kind.TOOL_ERROR and (template := _error_template(case, symptom.detail)):
+        action = f"Before calling {tool}, rule out its error “{template}”. If it comes, do not retry unchanged."
+        return f"Avoid the error “{template}” from {tool}", action
     if symptom.kind == Kind.LOOP:
         action = f"Do not call {tool} again with the same arguments. Use its first answer, or try something else."
         return f"Do not repeat the same {tool} call", action
@@ -118,8 +118,8 @@ def _vague_lesson(symptom: Symptom) -> tuple[str, str] | None:
     return None
 
 
-def _complaint(case: Case, error: str) -> str:
-    """The tool's fixed wording, with the values of this case left out."""
+def _error_template(case: Case, error: str) -> str:
+    """The fixed part of a tool's error message, without this episode's values."""
     text = re.sub(r"(?i)^\W*error\W*", "", without_customer_data(excerpt(error, 300), case))
     text = re.sub(r"\[[^\]]*\]|(?<!\w)'[^']*'|\"[^\"]*\"(?=[^:])|[{}\"]", " 0 ", text.removesuffix("}"))
     values = {word.lower() for call in case.calls for word in re.findall(r':\s*"([^"_ ]+)"', call.args_text[:5000])}
@@ -127,8 +127,8 @@ def _complaint(case: Case, error: str) -> str:
     for index, word in enumerate(re.split(r"(?<=\w)[,;.] ", text)[0].split()[:ERROR_WORDS]):
         plain = (word.lower() if index == 0 else word).strip(".:")
         words.append(plain if re.fullmatch(r"[a-z][a-z_'-]*", plain) and plain not in values else "…")
-    complaint = re.sub(r"…( …)+", "…", " ".join(words)).strip(" …")
-    return complaint if len(terms_in(complaint)) >= 2 else ""
+    template = re.sub(r"…( …)+", "…", " ".join(words)).strip(" …")
+    return template if len(terms_in(template)) >= 2 else ""
 
 
 def _describe(symptom: Symptom) -> str:

@@ -44,7 +44,7 @@ def answer_question(*, actor: Actor, proposal: Proposal, question: int, expect: 
         audit.record(actor, "proposal.answered", proposal, after={"question": asked.pk, "expect": asked.answer})
 
         if expect != Answer.SKIP:
-            _bind_candidates(proposal, asked)
+            _apply_to_candidates(proposal, asked)
         start_suggestions(proposal, awaited=True)
 
 
@@ -59,8 +59,8 @@ def relabel_episode(*, actor: Actor, proposal: Proposal, episode: Episode) -> No
             rerun_backtest(actor=actor, proposal=proposal)
 
 
-def _bind_candidates(proposal: Proposal, asked: Question) -> None:
-    """A reviewer may approve before the next search ends, so the answer holds for the present candidates too."""
+def _apply_to_candidates(proposal: Proposal, asked: Question) -> None:
+    """Apply an answer to the present candidates, since a reviewer may approve one before the next search ends."""
     example = store_example(
         proposal.project, {**asked.call, "expect": asked.answer}, asked.episode_id, tool=proposal.tool
     )

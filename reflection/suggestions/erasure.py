@@ -12,8 +12,8 @@ from reflection.suggestions.status import can_take_suggestions, start_suggestion
 
 
 def forget_suggestions(episode: Episode) -> None:
-    """Call it under the project's lock, before the episode's examples and decisions are erased."""
-    _tie_reported_calls(episode)
+    """Remove the suggestions that rest on an episode. Call it under the lock, before erasing examples and decisions."""
+    _link_reported_calls(episode)
     project = episode.project
     examples = set(episode.examples.values_list("digest", flat=True))
     candidates = Candidate.objects.filter(proposal__project=project).values_list("proposal", "constraint")
@@ -33,8 +33,8 @@ def forget_suggestions(episode: Episode) -> None:
     asked.delete()
 
 
-def _tie_reported_calls(episode: Episode) -> None:
-    """A block that was reported before its episode was posted left rows that name no episode. Give them this one."""
+def _link_reported_calls(episode: Episode) -> None:
+    """Link to this episode the examples and questions from blocks that were reported before it was posted."""
     if not episode.external_id:
         return
     reported = decisions_of(episode).exclude(flags=None).exclude(args=None)

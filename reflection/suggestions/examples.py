@@ -8,21 +8,21 @@ from governance.constraints.examples import MAX_EXAMPLES, facts_of
 from governance.constraints.samples import sample_calls
 from governance.review.gate import allows
 from memory.models import ToolCall
-from reflection.suggestions.lessons import Grounds, KnownCall
+from reflection.suggestions.lessons import KnownCall, LessonInputs
 from reflection.synthesis import Synthesis
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.probes import Prober
 
 MOST_CALLS_CHANGED = 5
 
 
 class Examples:
-    def __init__(self, grounds: Grounds, found: Synthesis) -> None:
-        self._grounds = grounds
-        self._known = [*grounds.old, *_recorded(found), *grounds.binding]
+    def __init__(self, inputs: LessonInputs, found: Synthesis) -> None:
+        self._inputs = inputs
+        self._known = [*inputs.old, *_recorded(found), *inputs.binding]
 
     def of(self, constraint: Mapping[str, Any]) -> list[KnownCall]:
-        """The known calls that it agrees with. An empty side gets recorded calls, or else a changed one."""
+        """The known calls that the constraint agrees with. A missing side comes from recorded or changed calls."""
         calls = [call for call in self._known if call.fits(constraint)]
         for source in (self._sampled, self._changed):
             if missing := {True, False} - {call.allow for call in calls}:
@@ -30,7 +30,7 @@ class Examples:
         return calls[-MAX_EXAMPLES:]
 
     def _sampled(self, constraint: Mapping[str, Any], sides: set[bool]) -> Iterator[KnownCall]:
-        proposal = self._grounds.proposal
+        proposal = self._inputs.proposal
         for sample in sample_calls(proposal.project, proposal.scope, constraint):
             if (allow := sample.result == "allow") in sides:
                 yield KnownCall(facts_of(sample.call), allow, sample.episode.pk)
@@ -48,8 +48,8 @@ class Examples:
         return [call for allow, call in found.items() if allow in sides]
 
     @cached_property
-    def _evidence(self) -> Evidence:
-        return Evidence(self._grounds.lesson(self._grounds.old))
+    def _evidence(self) -> LabelledCases:
+        return LabelledCases(self._inputs.lesson(self._inputs.old))
 
 
 def _recorded(found: Synthesis) -> Iterator[KnownCall]:

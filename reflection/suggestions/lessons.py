@@ -32,7 +32,7 @@ class KnownCall(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grounds:
+class LessonInputs:
     proposal: Proposal
     words: str
     faults: list[tuple[int, int | None]]
@@ -58,7 +58,7 @@ class Grounds:
         )
 
 
-def grounds_of(proposal: Proposal) -> Grounds:
+def lesson_inputs(proposal: Proposal) -> LessonInputs:
     evidence = list(proposal.evidence.select_related("feedback").order_by("pk")[:MOST_EVIDENCE])
     reports = list(wrong_blocks_behind(proposal))
     comments = [each.feedback.words for each in evidence if each.feedback] + [flag.detail for flag in reports]
@@ -81,7 +81,7 @@ def grounds_of(proposal: Proposal) -> Grounds:
         for row in stored.values()
     ]
     overruled = [_facts(call.facts, proposal) for call in binding]
-    return Grounds(
+    return LessonInputs(
         proposal=proposal,
         words="\n".join(filter(None, words)),
         faults=_faults(proposal, evidence),
@@ -103,7 +103,7 @@ def wrong_blocks_behind(proposal: Proposal) -> QuerySet[Flag]:
 
 
 def _reported(flag: Flag, proposal: Proposal) -> KnownCall | None:
-    """None where the arguments alone are known, and they are not what the check objected to."""
+    """The reported call, as one to allow. None if only its arguments are known, and they did not cause the block."""
     assert flag.decision
     facts, episode = reported_call(flag.decision)
     if facts is None or not proposal.covers(flag.decision.tool):

@@ -17,7 +17,7 @@ from memory.text import digest_of, excerpt, storable
 from reflection import llm, synthesis
 from reflection.models import CandidateSearch, ModelDraft, Question
 from reflection.suggestions.examples import Examples
-from reflection.suggestions.lessons import Grounds, KnownCall, answered, grounds_of
+from reflection.suggestions.lessons import KnownCall, LessonInputs, answered, lesson_inputs
 from reflection.suggestions.status import can_take_suggestions, drafts_for, start_suggestions, words_digest
 
 MOST_CANDIDATES = 5
@@ -31,9 +31,9 @@ def run_search(search: CandidateSearch) -> None:
     if not can_take_suggestions(proposal):
         return
     read = _state_of(proposal)
-    grounds = grounds_of(proposal)
-    found, offers = _best_synthesis(grounds, _latest_drafts(proposal))
-    examples = list(map(Examples(grounds, found).of, (constraint for _, constraint in offers)))
+    inputs = lesson_inputs(proposal)
+    found, offers = _best_synthesis(inputs, _latest_drafts(proposal))
+    examples = list(map(Examples(inputs, found).of, (constraint for _, constraint in offers)))
     backtests = sample_backtests(proposal.project, proposal.tool, [constraint for _, constraint in offers])
 
     with locked(proposal.project), runner.finishing(search):
@@ -52,9 +52,9 @@ def run_search(search: CandidateSearch) -> None:
         offer_candidates(proposal, candidates)
         search.digest, search.note = proposal.digest, storable(found.note)
         search.settled = found.settled and bool(offers) and offers[0][1]["require"] == found.candidates[0].require
-        search.question = found.question and _question(found.question, grounds)
+        search.question = found.question and _question(found.question, inputs)
         proposal.searches.filter(pk__lt=search.pk).exclude(state__in=runner.UNFINISHED).delete()
-        _ask_model_if_needed(search, grounds, {source for source, _ in offers})
+        _ask_model_if_needed(search, inputs, {source for source, _ in offers})
 
 
 def run_model_draft(job: ModelDraft) -> None:
@@ -62,10 +62,10 @@ def run_model_draft(job: ModelDraft) -> None:
     if not can_take_suggestions(proposal) or job.words != words_digest(proposal):
         job.words = ""
         return
-    grounds = grounds_of(proposal)
-    drafts = synthesis.ask_model(grounds.lesson(grounds.old), _latest_drafts(proposal))
+    inputs = lesson_inputs(proposal)
+    drafts = synthesis.ask_model(inputs.lesson(inputs.old), _latest_drafts(proposal))
     with locked(proposal.project), runner.finishing(job):
-        job.drafts, job.basis = drafts, _basis(grounds)
+        job.drafts, job.basis = drafts, _basis(inputs)
         start_suggestions(proposal, awaited=job.awaited)
 
 
@@ -80,27 +80,27 @@ def _latest_drafts(proposal: Proposal) -> synthesis.Drafts:
 
 
 def _best_synthesis(
-    grounds: Grounds, drafts: synthesis.Drafts
+    inputs: LessonInputs, drafts: synthesis.Drafts
 ) -> tuple[synthesis.Synthesis, list[tuple[str, Constraint]]]:
-    """The old examples hold if they can. Where no condition fits them and the news, those that deny give way."""
-    found = synthesis.synthesise(grounds.lesson(grounds.old), drafts)
-    offers = list(_offers(found, grounds))
-    allowed = [call for call in grounds.old if call.allow]
-    if not offers and grounds.binding and allowed != grounds.old:
-        found = synthesis.synthesise(grounds.lesson(allowed), drafts)
-        offers = list(_offers(found, grounds))
+    """Synthesise with all the old examples. If nothing fits them and the new answers, retry without those that deny."""
+    found = synthesis.synthesise(inputs.lesson(inputs.old), drafts)
+    offers = list(_offers(found, inputs))
+    allowed = [call for call in inputs.old if call.allow]
+    if not offers and inputs.binding and allowed != inputs.old:
+        found = synthesis.synthesise(inputs.lesson(allowed), drafts)
+        offers = list(_offers(found, inputs))
     return found, offers[:MOST_CANDIDATES]
 
 
-def _offers(found: synthesis.Synthesis, grounds: Grounds) -> Iterator[tuple[str, Constraint]]:
+def _offers(found: synthesis.Synthesis, inputs: LessonInputs) -> Iterator[tuple[str, Constraint]]:
     """The candidates that the gate would take, each with its source."""
-    proposal = grounds.proposal
+    proposal = inputs.proposal
     for require, message, source in {each.require: each for each in found.candidates}.values():
         if proposal.constraint and require == proposal.constraint["require"]:
             message = proposal.constraint["message"]
         with suppress(RefusedError):
             constraint = constraint_for(proposal, require, excerpt(message or proposal.title, MESSAGE_CHARACTERS))
-            if all(call.fits(constraint) for call in grounds.binding):
+            if all(call.fits(constraint) for call in inputs.binding):
                 yield source, constraint
 
 
@@ -110,11 +110,11 @@ def _stored(proposal: Proposal, calls: list[KnownCall]) -> list[str]:
     return list(dict.fromkeys(digests))
 
 
-def _question(asked: synthesis.Question, grounds: Grounds) -> Question:
-    """A question that is asked again keeps its id, so that an answer on its way still counts."""
-    proposal = grounds.proposal
+def _question(asked: synthesis.Question, inputs: LessonInputs) -> Question:
+    """Store the question. One that is asked again keeps its id, so that an answer on its way still counts."""
+    proposal = inputs.proposal
     call: Mapping[str, Any] = {"tool": proposal.tool, "history": [], **asked.call}
-    originals = (Example(content=each.facts, episode_id=each.episode) for each in (*grounds.old, *grounds.binding))
+    originals = (Example(content=each.facts, episode_id=each.episode) for each in (*inputs.old, *inputs.binding))
     episode = asked.episode or episode_quoted(call, originals)
     question = next((each for each in proposal.questions.filter(episode=episode) if each.call == call), None)
     question = question or Question(proposal=proposal, episode_id=episode, call=call)
@@ -123,9 +123,9 @@ def _question(asked: synthesis.Question, grounds: Grounds) -> Question:
     return question
 
 
-def _ask_model_if_needed(search: CandidateSearch, grounds: Grounds, sources: set[str]) -> None:
-    """The model is asked once for each wording, and again only when news has ruled out all that it drafted."""
-    proposal, basis = search.proposal, _basis(grounds)
+def _ask_model_if_needed(search: CandidateSearch, inputs: LessonInputs, sources: set[str]) -> None:
+    """Ask the model once for each wording, and again only when new evidence has ruled out all its drafts."""
+    proposal, basis = search.proposal, _basis(inputs)
     asked = drafts_for(proposal)
     if not llm.is_configured() or len(asked) >= MOST_MODEL_DRAFTS or any(not each.is_finished for each in asked):
         return
@@ -137,5 +137,5 @@ def _ask_model_if_needed(search: CandidateSearch, grounds: Grounds, sources: set
     runner.enqueue(ModelDraft(project=proposal.project, proposal=proposal, words=words, basis=basis, awaited=awaited))
 
 
-def _basis(grounds: Grounds) -> str:
-    return digest_of([grounds.faults, [(call.facts, call.allow) for call in grounds.binding]])
+def _basis(inputs: LessonInputs) -> str:
+    return digest_of([inputs.faults, [(call.facts, call.allow) for call in inputs.binding]])

@@ -41,7 +41,7 @@ def can_take_suggestions(proposal: Proposal) -> bool:
 
 
 def follow_proposal(proposal: Proposal) -> None:
-    """Search unasked for what comes from feedback or a policy, or changes the words of a rule that has a check."""
+    """Start a search for a proposal that comes from feedback or a policy, or rewords a rule with a constraint."""
     if not can_take_suggestions(proposal) or proposal.project.sandbox:
         return
     if (
@@ -54,7 +54,7 @@ def follow_proposal(proposal: Proposal) -> None:
 
 
 def start_suggestions(proposal: Proposal, *, awaited: bool = False) -> None:
-    """Have the proposal's candidates searched for. A search that has not started yet serves for this too."""
+    """Queue a search for the proposal's candidates, unless one is waiting already."""
     # The update locks that row, so no worker starts on it before the caller's changes are committed.
     changes = {"awaited": True} if awaited else {"progress": 0}
     if not proposal.searches.filter(state=JobState.WAITING).update(**changes):
@@ -74,7 +74,7 @@ def search_again(*, actor: Actor, proposal: Proposal) -> None:
 
 
 def hurry(proposal: Proposal) -> None:
-    """Someone is looking at this proposal, so its work goes ahead of any backlog."""
+    """Move the proposal's waiting jobs ahead of any backlog, since someone is looking at it."""
     backtests = Backtest.objects.filter(candidates__proposal=proposal)
     for rows in (proposal.searches.all(), proposal.model_drafts.all(), backtests):
         if (waiting := rows.filter(state=JobState.WAITING, awaited=False)).exists():
@@ -82,7 +82,7 @@ def hurry(proposal: Proposal) -> None:
 
 
 def suggestions_for(proposal: Proposal) -> Suggestions:
-    """It reads `searches`, `model_drafts` and `candidates` whole, so that a list can prefetch them."""
+    """A proposal's suggestions. It filters its three relations in Python, so that a list can prefetch them."""
     searches = sorted(proposal.searches.all(), key=lambda search: -search.pk) if can_take_suggestions(proposal) else []
     if not searches:
         return Suggestions()

@@ -14,7 +14,7 @@ from reflection.synthesis.terms import Term
 
 
 class Family(Enum):
-    """The sorts of test. Each is taken to be as likely as another, however many members it has."""
+    """The kinds of test. Each has the same prior, however many members it has."""
 
     LIMIT = auto()
     LOOKED_UP_LIMIT = auto()
@@ -30,7 +30,7 @@ class Family(Enum):
     REPEAT = auto()
     TOTAL = auto()
     WORDS = auto()
-    GIVEN = auto()
+    WRITTEN = auto()
 
 
 FAMILY_COST = math.log(len(Family))
@@ -52,24 +52,24 @@ class Atom:
     known: CallSet = -1
 
     @property
-    def is_given(self) -> bool:
+    def is_written(self) -> bool:
         """Whether a person or a model wrote it."""
-        return self.family is Family.GIVEN
+        return self.family is Family.WRITTEN
 
     @cached_property
     def merit(self) -> float:
         return sum(self.credit.values()) - self.cost
 
 
-def priced(atoms: Iterable[Atom]) -> list[Atom]:
-    """The atoms, with the cost of choosing their family and their subject within it."""
+def with_prior_costs(atoms: Iterable[Atom]) -> list[Atom]:
+    """The atoms, with the cost of their family and of their subject within it added."""
     atoms = list(atoms)
     subjects = Counter(family for family, _ in {(atom.family, atom.subject) for atom in atoms})
     return [replace(atom, cost=atom.cost + FAMILY_COST + math.log(subjects[atom.family])) for atom in atoms]
 
 
-def placed(term: Term, atom: Atom, failing: CallSet, opposite: tuple[str, str]) -> list[Atom]:
-    """A test of one value, as tests of the call: over a loop's items, or where an optional argument is given.
+def as_call_tests(term: Term, atom: Atom, failing: CallSet, opposite: tuple[str, str]) -> list[Atom]:
+    """Turn a test of one value into tests of the call: over a loop's items, or guarded for an optional argument.
 
     `atom.holds` has the cases in which some value passes, and `failing` those in which some value does not.
     `opposite` is the reverse test, in CEL and in words.
@@ -83,19 +83,19 @@ def placed(term: Term, atom: Atom, failing: CallSet, opposite: tuple[str, str]) 
         words = f"{atom.words}, if it is given"
         guarded = replace(atom, cel=f"{test} || {operand(atom.cel)}", words=words, holds=atom.holds | absent)
         return [replace(guarded, known=term.known | absent), replace(atom, cost=atom.cost + 1.0)]
-    everyone = term.known & ~failing & ~term.gaps
+    all_pass = term.known & ~failing & ~term.gaps
     if loop.tool:
         some = f"there is an {loop.words} where {atom.words}"
         none = f"there is no {loop.words} where {opposite[1]}"
         atom = replace(atom, family=Family.RESULT)
         return [
             replace(atom, cel=loop.exists(atom.cel), words=some),
-            replace(atom, cel=f"!{loop.exists(opposite[0])}", words=none, holds=everyone, cost=atom.cost + 2.0),
+            replace(atom, cel=f"!{loop.exists(opposite[0])}", words=none, holds=all_pass, cost=atom.cost + 2.0),
         ]
     each, some = f"for each of {loop.words}, {atom.words}", f"for one of {loop.words}, {atom.words}"
     is_argument = loop.cel.startswith("args")
     return [
-        replace(atom, cel=f"{loop.cel}.all(x, {atom.cel})", words=each, holds=everyone, cost=atom.cost + 0.3),
+        replace(atom, cel=f"{loop.cel}.all(x, {atom.cel})", words=each, holds=all_pass, cost=atom.cost + 0.3),
         replace(atom, cel=loop.exists(atom.cel), words=some, cost=atom.cost + (2.0 if is_argument else 0.5)),
     ]
 

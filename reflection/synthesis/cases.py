@@ -13,7 +13,7 @@ from mpr_client._engine.values import UnknownError
 from reflection.conditions.call_sets import CallSet, Groups, union
 from reflection.conditions.episodes import RatedEpisode
 from reflection.conditions.sample import load_tool_sample
-from reflection.synthesis.lessons import CallFacts, Lesson, RecordedExample
+from reflection.synthesis.lessons import CallJson, Lesson, RecordedExample
 from reflection.synthesis.programs import compiled
 
 CALLS_PER_EPISODE = 8
@@ -25,7 +25,7 @@ _FACTS = ("tool", "args", "history", "context", "user_message", "now")
 
 
 @dataclass(slots=True, eq=False)
-class Case:
+class CallCase:
     """One call with its facts. Results are parsed, so that a value in them can be read and changed."""
 
     call: dict[str, Any]
@@ -34,15 +34,15 @@ class Case:
     position: int = 0
 
     @classmethod
-    def of(cls, call: dict[str, Any], episode: int | None = None, position: int = 0) -> "Case":
+    def of(cls, call: dict[str, Any], episode: int | None = None, position: int = 0) -> "CallCase":
         return cls(call, facts_from(call), episode, position)
 
-    def changed_to(self, call: dict[str, Any]) -> "Case":
+    def changed_to(self, call: dict[str, Any]) -> "CallCase":
         if call["history"] is not self.call["history"]:
-            return Case.of(call, self.episode)
+            return CallCase.of(call, self.episode)
         facts = facts_from(call | {"history": None})
         facts.history = self.facts.history
-        return Case(call, facts, self.episode)
+        return CallCase(call, facts, self.episode)
 
     def seen(self, key: str, value: object, tool: str | None = None) -> dict[str, Any] | None:
         try:
@@ -51,12 +51,12 @@ class Case:
             return None
 
 
-class Evidence:
-    """Each case has one bit, so that a set of cases is an integer."""
+class LabelledCases:
+    """A lesson's cases, and the sets that label them. Each case has one bit, so a set of cases is an integer."""
 
     def __init__(self, lesson: Lesson) -> None:
         self.tool, self.scope = lesson.tool, lesson.scope
-        self.cases: dict[CallSet, Case] = {}
+        self.cases: dict[CallSet, CallCase] = {}
         self.episodes = Groups()
         self.faults: list[CallSet] = []
         """For each episode in evidence, its calls of which at least one was wrong."""
@@ -82,7 +82,7 @@ class Evidence:
         self.everything = union(self.cases)
         self.recorded = union(bit for bit, case in self.cases.items() if case.episode)
 
-    def among(self, calls: CallSet) -> list[Case]:
+    def among(self, calls: CallSet) -> list[CallCase]:
         return [case for bit, case in self.cases.items() if bit & calls]
 
     def bits(self, calls: CallSet) -> list[CallSet]:
@@ -96,7 +96,7 @@ class Evidence:
         return self.everything & ~self.stopped_by(require)
 
     def recorded_examples(self, stopped: CallSet) -> list[RecordedExample]:
-        """For a condition that stops these calls: faulted ones and passed ones, those with the least history first."""
+        """Examples for the gate, given the calls that a condition stops. Those with the least history come first."""
         unjudged = self.recorded & ~self.faulted & ~self.passed
         allowed = self.passed & ~stopped or (0 if self.allowed else unjudged & ~stopped)
         denied = self.faulted & stopped or (0 if self.denied & stopped else unjudged & stopped)
@@ -129,15 +129,15 @@ class Evidence:
                 cases = self._recorded(episode, rows[0].episode_id, carried_out)
                 self.of_outcome[outcome] |= self._add([case for case in cases if not self._is_answered(case, outcome)])
 
-    def _is_answered(self, case: Case, outcome: str) -> bool:
-        """A person's answer on a call outranks its episode's outcome."""
+    def _is_answered(self, case: CallCase, outcome: str) -> bool:
+        """Whether a person has answered for this call, which outranks its episode's outcome. It notes the answer."""
         answers = union(bit for bit in self.examples if self.cases[bit].call == case.call)
         self.answered_as[outcome] |= answers
         if outcome == Outcome.PASSED and answers & self.denied and case.episode:
             self.overruled.append(case.episode)
         return bool(answers)
 
-    def _add(self, cases: Sequence[Case]) -> CallSet:
+    def _add(self, cases: Sequence[CallCase]) -> CallSet:
         if not cases:
             return 0
         start, end = self._next, self._next + len(cases)
@@ -146,17 +146,17 @@ class Evidence:
         self._next = end + 1
         return (1 << end) - (1 << start)
 
-    def _recorded(self, episode: RatedEpisode, episode_id: int, calls: list[Call]) -> list[Case]:
+    def _recorded(self, episode: RatedEpisode, episode_id: int, calls: list[Call]) -> list[CallCase]:
         around: dict[str, Any] = {"context": dict(episode.context), "now": episode.now, "messages": episode.messages}
         return [
-            Case.of(self._parsed(example_from(episode.calls, call, **around)), episode_id, call.position)
+            CallCase.of(self._parsed(example_from(episode.calls, call, **around)), episode_id, call.position)
             for call in calls
         ]
 
-    def _written(self, call: CallFacts) -> Case:
-        return Case.of(self._parsed(call))
+    def _written(self, call: CallJson) -> CallCase:
+        return CallCase.of(self._parsed(call))
 
-    def _parsed(self, call: CallFacts) -> dict[str, Any]:
+    def _parsed(self, call: CallJson) -> dict[str, Any]:
         facts = {key: call[key] for key in _FACTS if call.get(key) is not None}
         return {"tool": self.tool, **facts, "history": list(self._history(call.get("history") or []))}
 
@@ -173,7 +173,7 @@ class Evidence:
 
 
 def _read(text: str) -> Any:
-    """The result's value, unless a check would make more of the text than of the value."""
+    """The parsed result, or its text where parsing would lose something that a check reads."""
     reading = ParsedResult(text)
     return text if reading.failed or reading.beside or reading.value is None else reading.value
 

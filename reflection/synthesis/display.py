@@ -1,4 +1,4 @@
-"""The few values of a call that a person needs to see to answer for it."""
+"""The values of a call that a question shows."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,20 +6,20 @@ from itertools import dropwhile
 from typing import Any
 
 from memory.text import excerpt
-from reflection.conditions.field_names import spoken
+from reflection.conditions.field_names import name_in_words
 from reflection.conditions.values import as_instant
-from reflection.synthesis.cases import Case
+from reflection.synthesis.cases import CallCase
 from reflection.synthesis.paths import ABSENT, Path, earlier_calls, reads_of, value_at
 from reflection.synthesis.probes import Probe
 from reflection.synthesis.programs import compiled
-from reflection.synthesis.units import spoken_span
+from reflection.synthesis.units import span_in_words
 
 MAX_SHOWN = 7
 MAX_CHARACTERS = 300
 
 
 def shown_for(probe: Probe, conditions: Sequence[str]) -> list[tuple[str, str]]:
-    """What these conditions read, and the value that was changed: the call's own values first."""
+    """Labelled values: those that the conditions read, and the one that was changed. Arguments come first."""
     case = probe.case
     paths: list[Path] = [probe.changed] if probe.changed not in ((), ("history",)) else []
     tools: list[str] = []
@@ -48,18 +48,18 @@ def shown_for(probe: Probe, conditions: Sequence[str]) -> list[tuple[str, str]]:
     return shown
 
 
-def _with_status(case: Case, call: Path) -> str:
+def _with_status(case: CallCase, call: Path) -> str:
     item = value_at(case.call, call)
     return str(item["tool"]) if item.get("status") in (None, "ok") else f"{item['tool']} ({item['status']})"
 
 
-def _of_call(case: Case, call: Path, paths: list[Path]) -> Iterator[str]:
+def _of_call(case: CallCase, call: Path, paths: list[Path]) -> Iterator[str]:
     for path in [path for path in paths if path[:2] == call] or [(*call, "args")]:
         name = _name(path[3:] if path[2] == "args" else path[2:])
         yield f"{name}: {_value(case, path)}" if name else _value(case, path)
 
 
-def _label(case: Case, path: Path) -> str:
+def _label(case: CallCase, path: Path) -> str:
     if path[0] == "history":
         inner = tuple(dropwhile(lambda step: isinstance(step, int), path[3:]))
         return f"{_name(inner) or 'result'} (from {value_at(case.call, (*path[:2], 'tool'))})"
@@ -68,10 +68,10 @@ def _label(case: Case, path: Path) -> str:
 
 
 def _name(path: Path) -> str:
-    return " ".join(spoken(step) if isinstance(step, str) else str(step + 1) for step in path)
+    return " ".join(name_in_words(step) if isinstance(step, str) else str(step + 1) for step in path)
 
 
-def _value(case: Case, path: Path, beside_now: bool = False) -> str:
+def _value(case: CallCase, path: Path, beside_now: bool = False) -> str:
     value: Any = value_at(case.call, path)
     now = case.facts.now
     if value is ABSENT:
@@ -79,7 +79,7 @@ def _value(case: Case, path: Path, beside_now: bool = False) -> str:
     if path == ("now",) and now:
         return now.strftime("%A %Y-%m-%d %H:%M %Z")
     if (time := as_instant(value)) and now and beside_now:
-        span = spoken_span((now - time).total_seconds())
+        span = span_in_words((now - time).total_seconds())
         return f"{time:%A} {value} ({span} {'before' if time <= now else 'after'} the call)"
     if time:
         return f"{time:%A} {value}"

@@ -13,7 +13,7 @@ from reflection.conditions.call_sets import CallSet
 from reflection.conditions.field_names import identifies
 from reflection.conditions.values import objects_in
 from reflection.synthesis import prompt
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.lessons import Drafts, Lesson
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.programs import compiled, without_comments
@@ -33,7 +33,7 @@ def ask_model(lesson: Lesson, earlier: Drafts = ()) -> list[dict[str, Any]]:
     episodes that the model says break the rule, and `outdated` the places of the inherited examples that it overturns.
     A model that fails before its first draft raises its error.
     """
-    evidence = Evidence(lesson)
+    evidence = LabelledCases(lesson)
     drafts = [dict(draft) for draft in earlier]
     if not evidence.cases:
         return drafts
@@ -52,7 +52,7 @@ def ask_model(lesson: Lesson, earlier: Drafts = ()) -> list[dict[str, Any]]:
 
 
 class _Dialogue:
-    def __init__(self, lesson: Lesson, evidence: Evidence, earlier: Drafts) -> None:
+    def __init__(self, lesson: Lesson, evidence: LabelledCases, earlier: Drafts) -> None:
         self._lesson, self._evidence = lesson, evidence
         self._tools = {tool.name: tool for tool in lesson.project.tools.all()}
         self._numbers: list[CallSet] = []
@@ -60,7 +60,7 @@ class _Dialogue:
         self._excused: CallSet = 0
         self._tried: list[str] = []
 
-        room = prompt.share() * 2 // 3
+        room = prompt.section_size() * 2 // 3
         calls = [
             self._shown("was wrong", bit, room)
             for fault in evidence.faults[-1:]
@@ -71,17 +71,17 @@ class _Dialogue:
             self._shown("is from an episode in which at least one such call was wrong", bit, room // 2)
             for bit in evidence.bits(evidence.faulted)[-3:]
         ]
-        calls += [self._shown(self._standing(bit), bit, room // 2) for bit in evidence.bits(evidence.answers)[-3:]]
+        calls += [self._shown(self._label(bit), bit, room // 2) for bit in evidence.bits(evidence.answers)[-3:]]
         calls = calls or [
             self._shown("is a sample", bit, room) for bit in evidence.bits(evidence.passed or evidence.recorded)[:1]
         ]
         vocabulary = Vocabulary(evidence, Mentions(lesson.words, lesson.tool), self._tools)
-        question = prompt.opening(lesson, vocabulary, self._tools, calls, earlier)
+        question = prompt.first_message(lesson, vocabulary, self._tools, calls, earlier)
         self._opening = [{"role": "system", "content": prompt.INSTRUCTIONS}, {"role": "user", "content": question}]
         self._repair: list[dict[str, str]] = []
 
     def next_draft(self) -> tuple[dict[str, Any] | None, bool]:
-        """The model's next draft, unless it is refused, and whether there is nothing more to tell it."""
+        """Ask for a draft. Returns it, or None if it is invalid, and whether the dialogue is over."""
         evidence = self._evidence
         answer = llm.ask(
             project=self._lesson.project,
@@ -110,10 +110,10 @@ class _Dialogue:
             {"role": "assistant", "content": json.dumps(answer)},
             {"role": "user", "content": "\n\n".join([*complaints, *others, prompt.REPAIR])},
         ]
-        # A model that has seen what speaks against its draft, and stands by it, would do so again.
-        stands_by = draft is not None and require in self._tried[-1:]
+        # A model that repeats its draft after counterexamples would do so again.
+        is_repeat = draft is not None and require in self._tried[-1:]
         self._tried.append(require)
-        return draft, stands_by or not complaints
+        return draft, is_repeat or not complaints
 
     def _refusals(self, require: str, message: str) -> list[str]:
         try:
@@ -141,7 +141,7 @@ class _Dialogue:
         for bit in [*missed[:1], *contradicted[:COUNTEREXAMPLES], *harmed[:COUNTEREXAMPLES]]:
             facts = evidence.cases[bit].facts
             verdict = f"Your condition is {_VALUES[condition.verdict(facts)]}. {excerpt(condition.explain(facts), 300)}"
-            complaints.append(f"{self._shown(self._standing(bit), bit, prompt.share() // 2)}\n{verdict.strip()}")
+            complaints.append(f"{self._shown(self._label(bit), bit, prompt.section_size() // 2)}\n{verdict.strip()}")
         if harmed:
             count = evidence.episodes.count
             complaints.append(
@@ -149,7 +149,7 @@ class _Dialogue:
             )
         return complaints
 
-    def _standing(self, bit: CallSet) -> str:
+    def _label(self, bit: CallSet) -> str:
         evidence = self._evidence
         if bit & evidence.faulted:
             return "was wrong, so the condition must be false"
@@ -160,12 +160,12 @@ class _Dialogue:
             return f'had to {verb} under the rule as it was. If the change overturns that, list it in "mislabelled"'
         return f"must {verb}, as a person has decided"
 
-    def _shown(self, standing: str, bit: CallSet, room: int) -> str:
+    def _shown(self, label: str, bit: CallSet, room: int) -> str:
         self._numbers += [] if bit in self._numbers else [bit]
-        return f"Call {self._numbers.index(bit) + 1} {standing}:\n{prompt.call_text(self._evidence.cases[bit], room)}"
+        return f"Call {self._numbers.index(bit) + 1} {label}:\n{prompt.call_text(self._evidence.cases[bit], room)}"
 
     def _quotes_an_identifier(self, require: str, message: str) -> bool:
-        """A rule outlives the episodes that can be erased, and an id in it would fit them by coincidence."""
+        """Whether the draft quotes a recorded id or name. It would fit by coincidence, and outlive an erasure."""
         written = {text for _, text in _STRING.findall(require)}
         # Short numbers and plain words in a message are too often ids by chance.
         written |= {

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reflection.conditions.values import literal
 from reflection.synthesis.atoms import Atom, Family
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.limits import number_text
 from reflection.synthesis.mentions import Credit, Mentions
 from reflection.synthesis.programs import TOKEN, in_words, parts_of
@@ -21,15 +21,15 @@ class Edit(NamedTuple):
     credit: Credit
 
 
-def given(require: str, evidence: Evidence, *, cost: float = 0.0, credit: Credit | None = None) -> Atom:
+def written_atom(require: str, evidence: LabelledCases, *, cost: float = 0.0, credit: Credit | None = None) -> Atom:
     """A written condition as one atom."""
     return Atom(
-        Family.GIVEN, require, in_words(require), evidence.satisfying(require), cost, credit or {}, subject=require
+        Family.WRITTEN, require, in_words(require), evidence.satisfying(require), cost, credit or {}, subject=require
     )
 
 
 def neighbours(require: str) -> Iterator[str]:
-    """The conditions whose boundary lies one step to either side. Only a call at the boundary tells them from it."""
+    """The condition with one comparison moved a step either way, to find calls at its boundary."""
     tokens = list(TOKEN.finditer(require))
     for token, following, after in zip(tokens, tokens[1:], [*tokens[2:], None], strict=False):
         if token.lastgroup != "order" or (following[0] == "0" and token[0] == ">" and "size(" in require):
@@ -46,7 +46,7 @@ def neighbours(require: str) -> Iterator[str]:
 
 
 def renumbered(require: str, mentions: Mentions) -> tuple[list[Edit], bool]:
-    """The condition with each of the words' new numbers in place of one of its own, and whether the words lack one."""
+    """Edits that put the lesson's new numbers in the condition, and whether it has a number that the lesson lacks."""
     options: list[tuple[re.Match[str], str, float, str, float]] = []
     kept: set[str] = set()
     has_drifted = False
@@ -79,7 +79,7 @@ def renumbered(require: str, mentions: Mentions) -> tuple[list[Edit], bool]:
 
 
 def loosened(require: str, values: list[str], numbers: list[float], mentions: Mentions) -> Iterator[Edit]:
-    """Small changes that may let a wrongly blocked call pass. `values` and `numbers` are those that it holds."""
+    """Small edits that may let a wrongly blocked call pass. `values` and `numbers` are the ones to try."""
     tokens = list(TOKEN.finditer(require))
     yield from (Edit(neighbour, 3.5, {}) for neighbour in neighbours(require))
     for token, old, _, _ in _constants(require):
@@ -113,7 +113,7 @@ def loosened(require: str, values: list[str], numbers: list[float], mentions: Me
 
 
 def _constants(require: str) -> Iterator[tuple[re.Match[str], float, Unit | None, list[str]]]:
-    """Each number or span, with its unit, which the names before it in its part of the condition give."""
+    """Each number or duration: its token, its value, its unit, and the names before it that give that unit."""
     names: list[str] = []
     for token in TOKEN.finditer(require):
         if token.lastgroup == "span":

@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import combinations, permutations
 
 from reflection.conditions.call_sets import union
-from reflection.conditions.field_names import spoken
+from reflection.conditions.field_names import name_in_words
 from reflection.conditions.values import literal
 from reflection.synthesis import relations
-from reflection.synthesis.atoms import Atom, Family, placed, priced
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.atoms import Atom, Family, as_call_tests, with_prior_costs
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.limits import Limits
-from reflection.synthesis.mentions import Credit, Mentions, echo_of, merged
+from reflection.synthesis.mentions import Credit, Mentions, merged, quote_key
 from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term
 from reflection.synthesis.texts import Texts
 from reflection.synthesis.vocabulary import Vocabulary
@@ -21,20 +21,24 @@ MAX_TIMES = 8
 MAX_RETRIES = 10
 UNKNOWN_COST = 2.0
 """For a test that stops the faulted call only because a value is missing."""
-IDLE_COST = 1.0
+CONSTANT_COST = 1.0
 """For a test that comes out the same for every recorded call."""
-TOLD_SHARE = 0.3
+QUOTED_NUMBER_SHARE = 0.3
 
 
 class Grammar:
-    def __init__(self, evidence: Evidence, mentions: Mentions, vocabulary: Vocabulary) -> None:
+    def __init__(self, evidence: LabelledCases, mentions: Mentions, vocabulary: Vocabulary) -> None:
         self._evidence, self._mentions, self._vocabulary = evidence, mentions, vocabulary
         self._limits, self._texts = Limits(evidence, mentions), Texts(evidence, mentions)
         self._length_cue = mentions.of_cue("characters chars length", 2.0)
         self._total_cue = mentions.of_cue("total together sum add combined cumulative altogether overall across", 2.0)
         derived = [each for term in vocabulary.terms for each in (*self._sizes(term), *self._aggregates(term))]
         terms = [
-            self._limits.echoed(t) if t.is_amount else self._texts.echoed(t) if t.kind is Kind.TEXT else t
+            self._limits.with_quote_credit(t)
+            if t.is_amount
+            else self._texts.with_quote_credit(t)
+            if t.kind is Kind.TEXT
+            else t
             for t in (*vocabulary.terms, *derived)
         ]
         terms.sort(key=lambda term: term.cost + term.origin.value - sum(term.credit.values()))
@@ -43,22 +47,23 @@ class Grammar:
         self._ceilings = [term for term in self._amounts if not term.loop and term.origin is not Origin.ARGS]
 
     def atoms(self) -> list[Atom]:
-        """Those that could play a part: each stops a wrong call, or is in the lesson's words."""
+        """The atoms that stop a wrong call or match the lesson's words, each at its best merit."""
         evidence = self._evidence
         best: dict[str, Atom] = {}
-        for atom in map(self._adjusted, priced(self._all())):
+        for atom in map(self._adjusted, with_prior_costs(self._all())):
             is_useful = atom.credit or evidence.wrong & ~atom.holds
             if is_useful and (atom.cel not in best or atom.merit > best[atom.cel].merit):
                 best[atom.cel] = atom
         return list(best.values())
 
     def _adjusted(self, atom: Atom) -> Atom:
-        evidence, told = self._evidence, self._limits.told
-        is_blind = bool(evidence.faulted) and not evidence.faulted & atom.known
-        is_idle = atom.holds & atom.known & evidence.recorded in (0, atom.known & evidence.recorded)
-        cost = atom.cost + UNKNOWN_COST * is_blind + IDLE_COST * is_idle
+        evidence, quoted = self._evidence, self._limits.quoted
+        is_unknown = bool(evidence.faulted) and not evidence.faulted & atom.known
+        is_constant = atom.holds & atom.known & evidence.recorded in (0, atom.known & evidence.recorded)
+        cost = atom.cost + UNKNOWN_COST * is_unknown + CONSTANT_COST * is_constant
         credit = {
-            token: weight * (TOLD_SHARE if echo_of(token) in told else 1) for token, weight in atom.credit.items()
+            token: weight * (QUOTED_NUMBER_SHARE if quote_key(token) in quoted else 1)
+            for token, weight in atom.credit.items()
         }
         return atom if (cost, credit) == (atom.cost, atom.credit) else replace(atom, cost=cost, credit=credit)
 
@@ -118,7 +123,7 @@ class Grammar:
         base = replace(term, kind=Kind.NUMBER, name="count", loop=None, absence=("", 0), cost=term.cost + 0.5)
         if term.is_amount:
             cel = f"sum({loop.cel if term.cel == 'x' else f'{loop.cel}.map(x, {term.cel})'})"
-            words = f"the total {spoken(term.name)} of {loop.words}"
+            words = f"the total {name_in_words(term.name)} of {loop.words}"
             values = {bit: [sum(own)] for bit, own in term.values.items()}
             yield replace(base, cel=cel, words=words, values=values, credit=merged(term.credit, self._total_cue))
         for test, phrase, credit, kind in self._kinds(term):
@@ -160,7 +165,7 @@ class Grammar:
     def _on_arithmetic(self) -> Iterator[Atom]:
         ceilings = [term for term in self._ceilings if term.credit][:3]
         for term in relations.combinations_of(self._amounts):
-            term = self._limits.echoed(replace(term, cost=term.cost + 1.0))
+            term = self._limits.with_quote_credit(replace(term, cost=term.cost + 1.0))
             yield from self._limits.on_amount(term, Family.ARITHMETIC, free=False)
             for ceiling in ceilings:
                 if ceiling.cel not in term.cel and " - " not in term.cel:
@@ -172,20 +177,20 @@ class Grammar:
             words = f"the {lookup.name} has been looked up"
             atom = Atom(Family.ORDER, f"{lookup.cel} != null", words, lookup.known, 0.7, merged(lookup.credit, cue))
             everywhere = replace(lookup, values={bit: [] for bit in self._evidence.cases})
-            yield from placed(everywhere, atom, everywhere.known & ~lookup.known, ("", ""))[:1]
+            yield from as_call_tests(everywhere, atom, everywhere.known & ~lookup.known, ("", ""))[:1]
 
     def _on_order(self, calls: Term) -> Iterator[Atom]:
         assert calls.loop
         loop, made = calls.loop, union(bit for bit, items in calls.values.items() if items)
         some, none = loop.some_and_none()
         yield Atom(Family.ORDER, some, f"there is an {loop.words}", made, calls.cost, calls.credit, loop.filter())
-        # Having read something is never the fault.
+        # An earlier read is never at fault.
         if not self._vocabulary.effects.is_read_only(loop.tool):
             words, rest = f"there is no {loop.words}", calls.known & ~made
             yield Atom(Family.ORDER, none, words, rest, calls.cost + 1.0, calls.credit, loop.filter())
 
     def _on_sequences(self) -> Iterator[Atom]:
-        """That a tool which the lesson names was called after the last change, where a wrong call came too late."""
+        """Tests that a tool which the lesson names was called since another tool last changed something."""
         evidence = self._evidence
         others = {calls.name: calls for calls in self._vocabulary.earlier if calls.name != evidence.tool}
         histories = [case.call["history"] for case in evidence.among(evidence.wrong)]
@@ -202,7 +207,7 @@ class Grammar:
                 yield Atom(Family.ORDER, cel, words, holds, 1.0, credit, f"calls({literal(last)})")
 
     def _on_failures(self, calls: Term) -> Iterator[Atom]:
-        """A limit on retries, where a wrong call followed failed ones. `calls` leaves those out."""
+        """Limits on retries, where a wrong call followed failed ones. They read `history`, as `calls` omits those."""
         assert calls.loop
         evidence = self._evidence
         failures = [
@@ -214,11 +219,11 @@ class Grammar:
         plural = calls.loop.words.replace(" call", " calls that failed", 1)
         for most in range(1, min(max(failures, default=0), MAX_RETRIES) + 1):
             # "Three tries" allows two failures, and "three retries" three.
-            told = self._mentions.of_count(most - 1, most)
-            cel, cost = f"{subject} < {most}", calls.cost + 0.5 + 2.0 * (not told)
+            stated = self._mentions.of_count(most - 1, most)
+            cel, cost = f"{subject} < {most}", calls.cost + 0.5 + 2.0 * (not stated)
             holds = evidence.satisfying(cel)
             words = f"there are fewer than {most} {plural}" if most > 1 else f"there are no {plural}"
-            yield Atom(Family.REPEAT, cel, words, holds, cost, merged(calls.credit, told), subject, "<")
+            yield Atom(Family.REPEAT, cel, words, holds, cost, merged(calls.credit, stated), subject, "<")
 
     def _on_repeats(self, calls: Term) -> Iterator[Atom]:
         assert calls.loop
@@ -232,11 +237,13 @@ class Grammar:
         plural = loop.words.replace(" call", " calls", 1)
         counts = {bit: [len(items) + 1] for bit, items in calls.values.items()}
         credit = merged(calls.credit, self._mentions.of_cue("times attempts", 1.0))
-        count = self._limits.echoed(Term(f"{subject} + 1", plural, "count", Origin.ARGS, counts, Kind.NUMBER, credit))
+        count = self._limits.with_quote_credit(
+            Term(f"{subject} + 1", plural, "count", Origin.ARGS, counts, Kind.NUMBER, credit)
+        )
         for most in range(2, 21):
-            if (told := self._mentions.of_count(most)) or most < max(count.column, default=0):
+            if (stated := self._mentions.of_count(most)) or most < max(count.column, default=0):
                 cel, words = f"{subject} < {most}", f"there are fewer than {most} {plural}"
-                cost, credit = calls.cost + 0.5 + 2.0 * (not told), merged(count.credit, told)
+                cost, credit = calls.cost + 0.5 + 2.0 * (not stated), merged(count.credit, stated)
                 yield Atom(Family.REPEAT, cel, words, count.where(most.__ge__), cost, credit, subject, "<")
 
         for amount in self._amounts:
@@ -260,7 +267,7 @@ class Grammar:
             credit=merged(amount.credit, calls.credit, self._total_cue),
             cost=amount.cost + calls.cost + 0.7 + 0.7 * bool(calls.loop.link),
         )
-        total = self._limits.echoed(total)
+        total = self._limits.with_quote_credit(total)
         yield from self._limits.on_amount(total, Family.TOTAL, symbols="<=", free=bool(earlier))
         for ceiling in self._ceilings[:8]:
             yield from relations.compared(Family.TOTAL, total, "<=", ceiling, 1.5)

@@ -10,7 +10,7 @@ from itertools import takewhile
 from memory.models import Outcome
 from reflection.conditions.call_sets import CallSet
 from reflection.synthesis.atoms import FAMILY_COST, Atom, Family
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import merged
 from reflection.synthesis.programs import operand
 
@@ -19,21 +19,21 @@ BEAM_WIDTH = 40
 ALTERNATIVES = 100
 CONJUNCTS = 50
 MARGIN = 7.5
-"""A rival that is this far behind the best, in nats, is left until an answer rules that one out."""
+"""A hypothesis that is this far behind the best, in nats, is dropped until an answer rules the best out."""
 
 OR_COST, AND_COST = 1.3, 2.2
 FURTHER_SHARE, FURTHER_NUMBER_SHARE = 0.6, 0.85
 """A comment also tells what happened, so the words that only a further atom accounts for count for less."""
 MISSED_FAULT_COST = 3.5
 SKIPPED_COST = 2.5
-"""For stopping a call that is none of the rule's business."""
+"""For stopping a call that the rule does not apply to."""
 RELATED = 1.3
-"""The credit from which a test has something to do with the lesson."""
+"""The least credit at which an atom counts as related to the lesson."""
 
 
 @dataclass(frozen=True, eq=False)
-class Rival:
-    """A condition: a call must pass every atom of some group."""
+class Hypothesis:
+    """A condition in disjunctive normal form: a call must pass every atom of some group."""
 
     groups: tuple[tuple[Atom, ...], ...]
     cost: float
@@ -45,7 +45,7 @@ class Rival:
     """The log of its odds, up to a constant."""
 
     @classmethod
-    def of(cls, atom: Atom) -> "Rival":
+    def of(cls, atom: Atom) -> "Hypothesis":
         return cls(((atom,),), atom.cost)
 
     @property
@@ -68,7 +68,7 @@ class Rival:
 
     @property
     def is_related(self) -> bool:
-        return all(atom.is_given or sum(atom.credit.values()) >= RELATED for atom in self.atoms)
+        return all(atom.is_written or sum(atom.credit.values()) >= RELATED for atom in self.atoms)
 
     @cached_property
     def require(self) -> str:
@@ -83,7 +83,7 @@ class Rival:
 
 
 class VersionSpace:
-    def __init__(self, evidence: Evidence, current: CallSet | None = None) -> None:
+    def __init__(self, evidence: LabelledCases, current: CallSet | None = None) -> None:
         """`current` has the cases that the rule's present condition allows."""
         self._evidence, self._current = evidence, current
         # That the present condition would have stopped a passed episode is known, and no fault of its successor.
@@ -92,8 +92,8 @@ class VersionSpace:
         self._count = evidence.episodes.count
         self._passed_count, self._unrated_count = self._count(self._passed), self._count(self._unrated)
 
-    def search(self, atoms: Sequence[Atom], seeds: Sequence[Rival] = ()) -> list[Rival]:
-        """Every fitting rival that a beam search reaches from the atoms and the seeds, the best first."""
+    def search(self, atoms: Sequence[Atom], seeds: Sequence[Hypothesis] = ()) -> list[Hypothesis]:
+        """Every fitting hypothesis that a beam search reaches from the atoms and the seeds, the best first."""
         evidence = self._evidence
         by_merit = sorted(atoms, key=lambda atom: -atom.merit)
         alternatives = [atom for atom in by_merit if not atom.holds & evidence.denied]
@@ -101,13 +101,13 @@ class VersionSpace:
             alternatives = [atom for atom in alternatives if any(fault & ~atom.holds for fault in evidence.faults)]
         conjuncts = [atom for atom in by_merit if atom.credit or evidence.denied & ~atom.holds]
 
-        found: dict[frozenset[frozenset[Atom]], Rival] = {}
+        found: dict[frozenset[frozenset[Atom]], Hypothesis] = {}
         floor = -math.inf
-        level = [*seeds, *map(Rival.of, by_merit)]
+        level = [*seeds, *map(Hypothesis.of, by_merit)]
         for size in range(1, MAX_ATOMS + 1):
-            for rival in level:
-                if (weighed := self.weigh(rival)) is not None:
-                    found[_key(rival)] = weighed
+            for hypothesis in level:
+                if (weighed := self.weigh(hypothesis)) is not None:
+                    found[_key(hypothesis)] = weighed
                     floor = max(floor, weighed.score - MARGIN)
             if size < MAX_ATOMS:
                 width = BEAM_WIDTH // size**2
@@ -115,19 +115,30 @@ class VersionSpace:
                     *self._loosened(level, alternatives, width, floor),
                     *self._tightened(level, conjuncts, width, floor),
                 ]
-                level = list({_key(rival): rival for rival in sorted(grown, key=lambda rival: -rival.cost)}.values())
-        kept = [rival for rival in found.values() if rival.score >= floor]
-        return sorted(kept, key=lambda rival: (-round(rival.score, 6), sum(len(atom.cel) for atom in rival.atoms)))
+                level = list(
+                    {
+                        _key(hypothesis): hypothesis
+                        for hypothesis in sorted(grown, key=lambda hypothesis: -hypothesis.cost)
+                    }.values()
+                )
+        kept = [hypothesis for hypothesis in found.values() if hypothesis.score >= floor]
+        return sorted(
+            kept, key=lambda hypothesis: (-round(hypothesis.score, 6), sum(len(atom.cel) for atom in hypothesis.atoms))
+        )
 
-    def weigh(self, rival: Rival) -> Rival | None:
-        """The rival with its score, or None where it goes against an example or stops no faulted call."""
-        evidence, holds = self._evidence, rival.holds
-        if (holds & evidence.denied | evidence.allowed & ~holds) & ~rival.excused or not holds & evidence.everything:
+    def weigh(self, hypothesis: Hypothesis) -> Hypothesis | None:
+        """The hypothesis with its score, or None where it contradicts an example or stops no faulted call."""
+        evidence, holds = self._evidence, hypothesis.holds
+        if (
+            holds & evidence.denied | evidence.allowed & ~holds
+        ) & ~hypothesis.excused or not holds & evidence.everything:
             return None
         missed = self._missed(holds)
         if self._current is None and evidence.faults and missed == MISSED_FAULT_COST * len(evidence.faults):
             return None
-        return replace(rival, score=rival.credit - rival.cost - missed - self._harm(holds | rival.excused))
+        return replace(
+            hypothesis, score=hypothesis.credit - hypothesis.cost - missed - self._harm(holds | hypothesis.excused)
+        )
 
     def _missed(self, holds: CallSet) -> float:
         missed = [fault for fault in self._evidence.faults if not fault & ~holds]
@@ -137,7 +148,7 @@ class VersionSpace:
         return min(MISSED_FAULT_COST, sum(0.5 if fault & ~self._current else MISSED_FAULT_COST for fault in missed))
 
     def _harm(self, holds: CallSet) -> float:
-        """A few passed episodes are mislabelled, so the first that it stops costs little. A large share costs much."""
+        """The cost of stopping calls that were probably right. A few cost little, since outcomes can be mislabelled."""
         harm = SKIPPED_COST * (self._evidence.skipped & ~holds).bit_count()
         if stopped := self._count(self._passed & ~holds):
             harm += 1.3 * math.log2(1 + stopped) + 13 * stopped / max(10, self._passed_count)
@@ -145,66 +156,85 @@ class VersionSpace:
             harm += 6 * stopped / max(10, self._unrated_count)
         return harm
 
-    def _loosened(self, level: list[Rival], atoms: list[Atom], width: int, floor: float) -> Iterator[Rival]:
-        """The likeliest rivals that stop enough, each with one more exception."""
+    def _loosened(self, level: list[Hypothesis], atoms: list[Atom], width: int, floor: float) -> Iterator[Hypothesis]:
+        """The likeliest hypotheses that stop every denied call, each with one more `||` alternative."""
         evidence = self._evidence
 
-        def promise(rival: Rival) -> float:
-            stopped = (evidence.allowed & ~rival.holds).bit_count()
+        def promise(hypothesis: Hypothesis) -> float:
+            stopped = (evidence.allowed & ~hypothesis.holds).bit_count()
             return (
-                rival.credit - rival.cost - self._missed(rival.holds) - 0.25 * self._harm(rival.holds) - 0.3 * stopped
+                hypothesis.credit
+                - hypothesis.cost
+                - self._missed(hypothesis.holds)
+                - 0.25 * self._harm(hypothesis.holds)
+                - 0.3 * stopped
             )
 
-        for rival in heapq.nlargest(width, (r for r in level if not r.holds & evidence.denied), key=promise):
-            needed, tried = evidence.allowed & ~rival.holds, 0
-            alone = [group[0] for group in rival.groups if len(group) == 1]
-            for atom in _affordable(atoms, floor - rival.credit + rival.cost + OR_COST):
-                if atom in rival.atoms or (needed & ~atom.holds and tried > ALTERNATIVES // 8):
+        for hypothesis in heapq.nlargest(width, (r for r in level if not r.holds & evidence.denied), key=promise):
+            needed, tried = evidence.allowed & ~hypothesis.holds, 0
+            alone = [group[0] for group in hypothesis.groups if len(group) == 1]
+            for atom in _within_margin(atoms, floor - hypothesis.credit + hypothesis.cost + OR_COST):
+                if atom in hypothesis.atoms or (needed & ~atom.holds and tried > ALTERNATIVES // 8):
                     continue
-                if self._current is None and evidence.faulted and not evidence.faulted & ~rival.holds & ~atom.holds:
+                if (
+                    self._current is None
+                    and evidence.faulted
+                    and not evidence.faulted & ~hypothesis.holds & ~atom.holds
+                ):
                     continue
-                if (atom.holds & ~rival.holds or _adds_credit(rival, atom)) and not _clashes(atom, alone, "||"):
-                    cost = rival.cost + OR_COST + _added_cost(rival, atom)
-                    yield Rival((*rival.groups, (atom,)), cost, excused=rival.excused)
+                if (atom.holds & ~hypothesis.holds or _adds_credit(hypothesis, atom)) and not _is_redundant(
+                    atom, alone, "||"
+                ):
+                    cost = hypothesis.cost + OR_COST + _added_cost(hypothesis, atom)
+                    yield Hypothesis((*hypothesis.groups, (atom,)), cost, excused=hypothesis.excused)
                     if (tried := tried + 1) == ALTERNATIVES:
                         break
 
-    def _tightened(self, level: list[Rival], atoms: list[Atom], width: int, floor: float) -> Iterator[Rival]:
-        """The likeliest rivals that allow enough, each with one more demand."""
+    def _tightened(self, level: list[Hypothesis], atoms: list[Atom], width: int, floor: float) -> Iterator[Hypothesis]:
+        """The likeliest hypotheses that pass every allowed call, each with one more `&&` test."""
         evidence = self._evidence
 
-        def promise(rival: Rival) -> float:
-            return rival.credit - rival.cost - 0.5 * self._missed(rival.holds) - self._harm(rival.holds)
+        def promise(hypothesis: Hypothesis) -> float:
+            return (
+                hypothesis.credit
+                - hypothesis.cost
+                - 0.5 * self._missed(hypothesis.holds)
+                - self._harm(hypothesis.holds)
+            )
 
-        for rival in heapq.nlargest(width, (r for r in level if not evidence.allowed & ~r.holds), key=promise):
-            for place, group in enumerate(rival.groups):
-                others = Rival(rival.groups[:place] + rival.groups[place + 1 :], 0.0).holds
-                own, tried = Rival((group,), 0.0).holds & ~others, 0
+        for hypothesis in heapq.nlargest(width, (r for r in level if not evidence.allowed & ~r.holds), key=promise):
+            for place, group in enumerate(hypothesis.groups):
+                others = Hypothesis(hypothesis.groups[:place] + hypothesis.groups[place + 1 :], 0.0).holds
+                own, tried = Hypothesis((group,), 0.0).holds & ~others, 0
                 kept, stopped = own & evidence.allowed, own & evidence.denied
-                for atom in _affordable(atoms, floor - rival.credit + rival.cost + AND_COST):
-                    if kept & ~atom.holds or stopped & atom.holds or not own & atom.holds or atom in rival.atoms:
+                for atom in _within_margin(atoms, floor - hypothesis.credit + hypothesis.cost + AND_COST):
+                    if kept & ~atom.holds or stopped & atom.holds or not own & atom.holds or atom in hypothesis.atoms:
                         continue
                     is_needed = stopped or any(
-                        not fault & ~rival.holds and fault & ~atom.holds for fault in evidence.faults
+                        not fault & ~hypothesis.holds and fault & ~atom.holds for fault in evidence.faults
                     )
-                    if (is_needed or _adds_credit(rival, atom)) and not _clashes(atom, group, "&&"):
-                        groups = (*rival.groups[:place], (*group, atom), *rival.groups[place + 1 :])
-                        yield Rival(groups, rival.cost + AND_COST + _added_cost(rival, atom), excused=rival.excused)
+                    if (is_needed or _adds_credit(hypothesis, atom)) and not _is_redundant(atom, group, "&&"):
+                        groups = (*hypothesis.groups[:place], (*group, atom), *hypothesis.groups[place + 1 :])
+                        yield Hypothesis(
+                            groups,
+                            hypothesis.cost + AND_COST + _added_cost(hypothesis, atom),
+                            excused=hypothesis.excused,
+                        )
                         if (tried := tried + 1) == CONJUNCTS:
                             break
 
 
-def _affordable(atoms: list[Atom], least: float) -> Iterator[Atom]:
-    """Of atoms in the order of their merit, those that could keep a rival within the margin."""
+def _within_margin(atoms: list[Atom], least: float) -> Iterator[Atom]:
+    """The leading atoms, of a list sorted by merit, that could keep a hypothesis within the margin."""
     return takewhile(lambda atom: atom.merit >= least, atoms)
 
 
-def _key(rival: Rival) -> frozenset[frozenset[Atom]]:
-    return frozenset(map(frozenset, rival.groups))
+def _key(hypothesis: Hypothesis) -> frozenset[frozenset[Atom]]:
+    return frozenset(map(frozenset, hypothesis.groups))
 
 
-def _adds_credit(rival: Rival, atom: Atom) -> bool:
-    return _credit([*rival.atoms, atom]) >= rival.credit + FURTHER_SHARE * RELATED
+def _adds_credit(hypothesis: Hypothesis, atom: Atom) -> bool:
+    return _credit([*hypothesis.atoms, atom]) >= hypothesis.credit + FURTHER_SHARE * RELATED
 
 
 def _credit(atoms: list[Atom]) -> float:
@@ -215,8 +245,8 @@ def _credit(atoms: list[Atom]) -> float:
     )
 
 
-def _clashes(atom: Atom, beside: Sequence[Atom], joint: str) -> bool:
-    """Two tests of one subject say no more than one could, but for the two ends of a range, or other words."""
+def _is_redundant(atom: Atom, beside: Sequence[Atom], joint: str) -> bool:
+    """Whether another atom tests the same subject already. A range's two ends, or different words, may be joined."""
     return any(
         atom.subject == other.subject
         and (atom.side == other.side or (joint == "||" and atom.family is not Family.WORDS))
@@ -224,6 +254,6 @@ def _clashes(atom: Atom, beside: Sequence[Atom], joint: str) -> bool:
     )
 
 
-def _added_cost(rival: Rival, atom: Atom) -> float:
-    """A second test of the same subject need not pay for choosing it again."""
-    return atom.cost - FAMILY_COST * any(atom.subject == other.subject for other in rival.atoms)
+def _added_cost(hypothesis: Hypothesis, atom: Atom) -> float:
+    """The atom's cost, less its family's if the hypothesis tests that subject already."""
+    return atom.cost - FAMILY_COST * any(atom.subject == other.subject for other in hypothesis.atoms)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from memory.models import Project
 
-CallFacts = Mapping[str, Any]
+CallJson = Mapping[str, Any]
 """The facts of a check: `{tool?, args, history?, context?, user_message?, now?}`."""
 
 Drafts = Sequence[Mapping[str, Any]]
@@ -21,14 +21,14 @@ class Lesson:
     """The rule's title and spec, and the comments behind it."""
     faults: Sequence[tuple[int, int | None]] = ()
     """The evidence: an episode's id, and the step if one was pinned. A written policy has none."""
-    examples: Sequence[tuple[CallFacts, bool]] = ()
+    examples: Sequence[tuple[CallJson, bool]] = ()
     """Calls with whether the rule allows them: old examples first, then a wrong block or answers."""
-    skipped: Sequence[CallFacts] = ()
-    """Calls that are not this rule's business."""
+    skipped: Sequence[CallJson] = ()
+    """Calls that a person has said the rule does not apply to."""
     current: str = ""
     """The rule's present condition."""
     inherited: int = 0
-    """How many of the examples came with it. Only those can be outdated by a new number in the words."""
+    """How many of the examples are the present condition's. Only those can be outdated by a new number."""
     tools: tuple[str, ...] = ()
     """The other tools that the rule covers: names, and patterns with `*`."""
 

@@ -10,15 +10,15 @@ from typing import NamedTuple
 from reflection.conditions.call_sets import CallSet
 from reflection.conditions.values import ORDERINGS, round_numbers
 from reflection.lessons.words import listing
-from reflection.synthesis.atoms import Atom, Family, placed
-from reflection.synthesis.cases import Evidence
-from reflection.synthesis.mentions import NUMBER_CREDIT, Credit, Mentions, echo_of, merged
+from reflection.synthesis.atoms import Atom, Family, as_call_tests
+from reflection.synthesis.cases import LabelledCases
+from reflection.synthesis.mentions import NUMBER_CREDIT, Credit, Mentions, merged, quote_key
 from reflection.synthesis.terms import Origin, Term
-from reflection.synthesis.units import DAY, HOUR, SECONDS, duration, factors, spoken_span
+from reflection.synthesis.units import DAY, HOUR, SECONDS, duration, factors, span_in_words
 
 FREE_CONSTANTS = 6
 FREE_COST = 2.5
-"""A constant that the lesson does not give can be slid until it fits."""
+"""For a constant that the lesson does not give, since it can be tuned until it fits."""
 STRICT_COST = 1.2
 UNIT_CREDIT = 1.0
 
@@ -33,23 +33,23 @@ class Constant(NamedTuple):
 
 
 class Limits:
-    def __init__(self, evidence: Evidence, mentions: Mentions) -> None:
+    def __init__(self, evidence: LabelledCases, mentions: Mentions) -> None:
         self._evidence, self._mentions = evidence, mentions
-        self.told: set[str] = set()
-        """The echoes found so far. A number that tells what happened is seldom the limit as well."""
+        self.quoted: set[str] = set()
+        """The credit keys of the numbers found to quote the faulted call. Such a number is seldom the limit too."""
 
-    def echoed(self, term: Term) -> Term:
-        """The term, with credit for the numbers that only tell its value in the faulted call."""
-        told = {
-            echo_of(number.token): 0.6 if abs(number.value) < 5 else 2.0
+    def with_quote_credit(self, term: Term) -> Term:
+        """The term, with credit for the lesson's numbers that quote its value in the faulted call."""
+        quoted = {
+            quote_key(number.token): 0.6 if abs(number.value) < 5 else 2.0
             for value in term.values_in(self._evidence.faulted)
             for number in self._mentions.numbers
             for factor, cost in factors(number.unit, term.unit)
             if cost < 2 and abs(number.value * factor - value) < (factor if term.unit is SECONDS else 1e-6)
         }
         if term.credit or term.origin is Origin.ARGS:
-            self.told |= {echo for echo, credit in told.items() if credit > 1}
-        return replace(term, credit=merged(term.credit, told))
+            self.quoted |= {key for key, credit in quoted.items() if credit > 1}
+        return replace(term, credit=merged(term.credit, quoted))
 
     def on_amount(self, term: Term, family: Family, *, symbols: str = "<= >=", free: bool = True) -> Iterator[Atom]:
         constants = self._written(term) + (self._free(term, 1) if free else [])
@@ -63,8 +63,8 @@ class Limits:
             yield from self._atoms(term, family, symbol, constant._replace(cost=constant.cost + floor), phrases)
 
     def on_span(self, later: Term, earlier: Term) -> Iterator[Atom]:
-        """How long after one time another is. Either may be `now`."""
-        host = later if later.loop or earlier.cel == "now" else earlier if earlier.loop or later.cel == "now" else later
+        """Tests of the time between two timestamps. Either may be `now`."""
+        base = later if later.loop or earlier.cel == "now" else earlier if earlier.loop or later.cel == "now" else later
         values = {
             bit: [(one - other).total_seconds() for one in ones for other in earlier.values[bit]]
             for bit, ones in later.values.items()
@@ -77,7 +77,7 @@ class Limits:
             later, earlier, values = earlier, later, {bit: [-span for span in own] for bit, own in values.items()}
         credit, cost = merged(later.credit, earlier.credit), later.cost + earlier.cost
         cel = f"{later.cel} - {earlier.cel}"
-        term = self.echoed(replace(host, cel=cel, values=values, unit=SECONDS, credit=credit, cost=cost))
+        term = self.with_quote_credit(replace(base, cel=cel, values=values, unit=SECONDS, credit=credit, cost=cost))
         written = [constant for constant in self._written(term) if constant.value >= 1]
         constants = [*written, Constant(0, 1.0, self._mentions.of_cue("past future expired overdue", 1.5))]
         scale = DAY if max(map(abs, spans)) > 4 * DAY else HOUR
@@ -92,7 +92,7 @@ class Limits:
             yield from self._atoms(term, Family.SPAN, symbol, constant, phrases)
 
     def on_time_of_day(self, time: Term) -> Iterator[Atom]:
-        """The hours and the weekdays of a timestamp, in UTC or in the zone that all of its values have."""
+        """Tests of a timestamp's hour and weekday, in UTC or in the zone that all of its values have."""
         offsets = {value.strftime("%z") for value in time.column}
         zones = [f"{offset[:3]}:{offset[3:]}" for offset in offsets if len(offsets) == 1 and offset != "+0000"]
         zone = f'"{zones[0]}"' if zones else ""
@@ -114,10 +114,10 @@ class Limits:
         yield from self._on_weekday(days, f"{time.cel}.getDayOfWeek({zone})")
 
     def on_clock(self, term: Term, bound: Callable[[str, int], str], zone: str = "") -> Iterator[Atom]:
-        """`term` gives the minute of the day, and `bound` writes a comparison with one."""
+        """Tests of the time of day. `term` gives the minute of the day, and `bound` writes a comparison in CEL."""
         faulted = term.values_in(self._evidence.faulted)
-        told = {echo_of(token): 2.0 for token, minute in self._mentions.clock.items() if minute in faulted}
-        self.told |= told.keys()
+        quoted = {quote_key(token): 2.0 for token, minute in self._mentions.clock.items() if minute in faulted}
+        self.quoted |= quoted.keys()
         points = [Constant(minute, 0.0, {token: NUMBER_CREDIT}) for token, minute in self._mentions.clock.items()]
         for number in self._mentions.numbers:
             if number.value in range(1, 25) and (number.unit is None or number.unit.size == HOUR):
@@ -148,9 +148,9 @@ class Limits:
             cel = f" {joint} ".join(cels)
             said = f"{term.words} is {(' and ' if joint == '&&' else ' or ').join(words)}{zone}"
             cost = sum(point.cost + 1.5 * (symbol == "<=") for symbol, point in bounds) + 0.5 * (joint == "||")
-            credit = merged(term.credit, told, *(point.credit for _, point in bounds))
+            credit = merged(term.credit, quoted, *(point.credit for _, point in bounds))
             atom = Atom(Family.CLOCK, cel, said, term.where(inside.__contains__), cost, credit)
-            yield from placed(
+            yield from as_call_tests(
                 term, atom, term.where((term.column.keys() - inside).__contains__), (f"!({cel})", f"not: {said}")
             )
 
@@ -171,7 +171,9 @@ class Limits:
             names, among = listing((_WEEKDAYS[day] for day in days or [0]), "or"), f"{cel} in {list(days)}"
             holds = term.where(lambda day: day not in days)  # noqa: B023
             atom = Atom(Family.CLOCK, f"!({among})", f"{term.words} is not on a {names}", holds, cost, credit, cel)
-            yield from placed(term, atom, term.where(days.__contains__), (among, f"{term.words} is on a {names}"))
+            yield from as_call_tests(
+                term, atom, term.where(days.__contains__), (among, f"{term.words} is on a {names}")
+            )
 
     def _atoms(
         self, term: Term, family: Family, symbol: str, constant: Constant, phrases: dict[str, tuple[str, str]]
@@ -181,7 +183,7 @@ class Limits:
         failing: CallSet = term.where(lambda value: not compare(value, constant.value)) if term.loop else 0
         credit = merged(term.credit, constant.credit)
         atom = Atom(family, *phrases[symbol], holds, constant.cost, credit, side=symbol[0])
-        return placed(term, atom, failing, phrases[opposite])
+        return as_call_tests(term, atom, failing, phrases[opposite])
 
     def _comparisons(self, constants: list[Constant], symbols: str = "<= >=") -> Iterator[tuple[str, Constant]]:
         for constant in constants:
@@ -191,7 +193,7 @@ class Limits:
                     yield symbol[0], constant._replace(cost=constant.cost + STRICT_COST)
 
     def _written(self, term: Term) -> list[Constant]:
-        """The lesson's numbers in the term's unit. One far from all of its values is about something else."""
+        """The lesson's numbers in the term's unit, except for those far from all of its values."""
         sizes = [abs(value) for value in term.column]
         low, high = min(sizes, default=0), max(sizes, default=0)
         return [
@@ -241,7 +243,7 @@ def _span_phrase(later: Term, earlier: Term, symbol: str, seconds: float) -> tup
         other = "now" if earlier.cel == "now" else earlier.words
         return f"{later.cel} {symbol} {earlier.cel}", f"{later.words} {relation} {other}"
     cel = f"{later.cel} - {earlier.cel} {symbol} {duration(seconds)}"
-    span = f"{ORDERINGS[symbol][1]} {spoken_span(seconds)}"
+    span = f"{ORDERINGS[symbol][1]} {span_in_words(seconds)}"
     if later.cel == "now":
         return cel, f"{earlier.words} {span} ago"
     return cel, f"{later.words} {span} {'from now' if earlier.cel == 'now' else f'after {earlier.words}'}"

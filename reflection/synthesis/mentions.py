@@ -1,6 +1,6 @@
 """The words, numbers and times of day in a lesson, and the credit that a condition earns by accounting for them.
 
-Credit is in nats, and only orders the rivals. What a condition must allow or deny comes from the evidence alone.
+Credit is in nats, and only ranks hypotheses. What a condition must allow or deny comes from the evidence alone.
 """
 
 import re
@@ -9,19 +9,19 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from memory.search.bm25 import terms
-from reflection.conditions.field_names import spoken
+from reflection.conditions.field_names import name_in_words
 from reflection.lessons.words import NUMBER_WORDS
 from reflection.synthesis.units import Unit, unit_named
 
 Credit = dict[str, float]
-"""For each of the lesson's words and numbers that something accounts for, how well it does."""
+"""For each of the lesson's words and numbers that a term or an atom matches, the weight of the match."""
 
 MAX_CHARACTERS = 8000
 MAX_NUMBERS = 12
 NAME_CREDIT = 2.6
 NUMBER_CREDIT = 3.2
 TOOL_WORD_SHARE = 0.4
-"""Any lesson about a tool uses the words in its name."""
+"""The share of credit for a word of the tool's own name, which any lesson about it uses."""
 
 _NUMERALS = NUMBER_WORDS | {"hundred": 100, "thousand": 1000, "dozen": 12}
 _NUMERALS |= {"single": 1, "once": 1, "twice": 2, "third": 3, "fourth": 4}
@@ -52,7 +52,7 @@ class Number(NamedTuple):
 
 class Mentions:
     def __init__(self, words: str, tool: str) -> None:
-        self.text = words[:MAX_CHARACTERS].replace(tool, spoken(tool))
+        self.text = words[:MAX_CHARACTERS].replace(tool, name_in_words(tool))
         lower = self.text.lower()
         self._stems = dict.fromkeys(stem for stem in terms(self.text) if not stem[0].isdigit())
         self._roots = {
@@ -67,7 +67,7 @@ class Mentions:
         self.numbers = sorted(dict.fromkeys(numbers), key=lambda number: -number.credit)[:MAX_NUMBERS]
 
     def of_name(self, name: str, weight: float = NAME_CREDIT) -> Credit:
-        """For a field or a tool, of whose words any may be used."""
+        """The credit for a field's or a tool's name, if the lesson has any of its words."""
         stems = list(dict.fromkeys(terms(name)))
         found = [match for stem in stems if (match := self._match(stem))]
         if not found:
@@ -76,7 +76,7 @@ class Mentions:
         return {token: each * quality for token, quality in found}
 
     def of_value(self, value: str, weight: float = NAME_CREDIT) -> Credit:
-        """For a value, of whose words at least half must be used."""
+        """The credit for a value, if the lesson has at least half of its words."""
         stems = list(dict.fromkeys(terms(value)))
         found = [match for stem in stems if (match := self._match(stem))]
         if not stems or 2 * len(found) < len(stems):
@@ -88,7 +88,7 @@ class Mentions:
         return {number.token: number.credit for number in self.numbers if number.value in values and not number.unit}
 
     def of_cue(self, words: str, weight: float) -> Credit:
-        """For a kind of condition that any of these words hints at."""
+        """The credit for a kind of condition, if the lesson has any of these cue words."""
         return {f"({words})": weight} if any(stem in self._stems for stem in terms(words)) else {}
 
     def listed_with(self, known: Iterable[str]) -> list[str]:
@@ -122,7 +122,7 @@ class Mentions:
 
 
 def merged(*credits: Credit) -> Credit:
-    """A word counts once, however many parts of a condition account for it."""
+    """The best weight for each word, so that a word counts once however many atoms match it."""
     best: Credit = {}
     for credit in credits:
         for token, weight in credit.items():
@@ -131,8 +131,8 @@ def merged(*credits: Credit) -> Credit:
     return best
 
 
-def echo_of(token: str) -> str:
-    """The key of the credit for a number that tells a value in the faulted call, and not a limit."""
+def quote_key(token: str) -> str:
+    """The credit key for a number that quotes a value in the faulted call, as opposed to giving a limit."""
     return f"={token}"
 
 
@@ -141,7 +141,7 @@ def scaled(credit: Credit, share: float) -> Credit:
 
 
 def _likeness(stem: str, token: str) -> float:
-    """1 for the same word, less for a short form or a slip of the keyboard, and else 0."""
+    """1 for the same stem, less for an abbreviation or a typo, and otherwise 0."""
     if stem == token:
         return 1.0
     shorter, longer = sorted((stem, token), key=len)
@@ -174,7 +174,7 @@ def _numbers(text: str) -> Iterator[Number]:
         if not unit and len(following) > 1 and word not in ("a", "an") and len(following[1]) > 3:
             unit = unit_named(following[1])  # As in "3 business days".
         if digits:
-            values, credit = _readings(digits), NUMBER_CREDIT
+            values, credit = _values_of(digits), NUMBER_CREDIT
         elif word in _NUMERALS:
             # "One" is as often a pronoun.
             values, credit = [_NUMERALS[word]], NUMBER_CREDIT * (0.5 if _NUMERALS[word] == 1 and not unit else 0.9)
@@ -191,10 +191,10 @@ def _numbers(text: str) -> Iterator[Number]:
                 yield Number(f"#{values[0] * multiple:g}", value, unit_named("minute"), credit)
 
 
-def _readings(digits: str) -> list[float]:
+def _values_of(digits: str) -> list[float]:
     """ "7.500" is seven and a half, or seven thousand five hundred."""
-    whole, fraction = digits, ""
+    integer, fraction = digits, ""
     if found := re.fullmatch(r"(.*)[.,](\d\d?|\d{4,})", digits):
-        whole, fraction = found.groups()
-    grouped = float(re.sub(r"[^\d-]", "", whole) + "." + fraction)
+        integer, fraction = found.groups()
+    grouped = float(re.sub(r"[^\d-]", "", integer) + "." + fraction)
     return [float(digits), grouped] if re.fullmatch(r"\d+\.\d{3}", digits) else [grouped]

@@ -1,11 +1,11 @@
-"""Where in a call's facts a condition reads, so that those values can be shown, or changed."""
+"""The paths in a call's facts that a condition reads, so that those values can be shown or changed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from mpr_client._engine.tree import BINDERS, FACTS, Node
-from reflection.synthesis.cases import Case
+from reflection.synthesis.cases import CallCase
 
 MAX_ITEMS = 6
 
@@ -33,7 +33,7 @@ class _Items:
     paths: list[Path]
 
 
-def reads_of(tree: Node, case: Case) -> Reads:
+def reads_of(tree: Node, case: CallCase) -> Reads:
     reader = _Reader(case, tree)
     reader.read(tree, {})
     return reader.reads
@@ -48,12 +48,12 @@ def value_at(value: Any, path: Path) -> Any:
     return value
 
 
-def with_value(whole: Any, path: Path, value: Any) -> Any:
-    """A copy that shares all but the way to the changed value."""
+def with_value(root: Any, path: Path, value: Any) -> Any:
+    """A copy with the value at `path` replaced. Only the containers along the path are copied."""
     if not path:
         return value
-    copy = whole.copy()
-    copy[path[0]] = with_value(value_at(whole, path[:1]), path[1:], value)
+    copy = root.copy()
+    copy[path[0]] = with_value(value_at(root, path[:1]), path[1:], value)
     return copy
 
 
@@ -67,7 +67,7 @@ def earlier_calls(call: dict[str, Any], tool: str) -> list[Path]:
 
 
 class _Reader:
-    def __init__(self, case: Case, tree: Node) -> None:
+    def __init__(self, case: CallCase, tree: Node) -> None:
         self._case, self._tree = case, tree
         self.reads = Reads()
 
@@ -78,7 +78,7 @@ class _Reader:
                 self.reads.values.append(path)
 
     def _find(self, node: Node, scope: dict[str, list[Path] | _Items]) -> list[Path] | _Items:
-        """Where the node's value stands. What it only computes from has been read by then."""
+        """The paths of the node's value. The values that it is only computed from are added to `reads`."""
         op, operands = node.op, node.operands
         if op == "tool":
             return []

@@ -1,4 +1,4 @@
-"""Calls to ask about: recorded ones, and recorded ones with one value changed so that a test's verdict turns."""
+"""Calls to ask about, made by changing one value of a recorded call so that a test's verdict flips."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Any
 from mpr_client._engine.tree import Node
 from reflection.conditions.field_names import identifies, is_key
 from reflection.conditions.values import as_instant, is_number
-from reflection.synthesis.cases import Case, Evidence
+from reflection.synthesis.cases import CallCase, LabelledCases
 from reflection.synthesis.paths import ABSENT, Path, Reads, earlier_calls, reads_of, value_at, with_value
 from reflection.synthesis.programs import compiled
 from reflection.synthesis.terms import as_decimal, as_minute
@@ -19,7 +19,7 @@ from reflection.synthesis.texts import WORD
 MAX_PROBES_PER_CASE = 120
 MAX_VALUES = 8
 MAX_LIST = 60
-UNHEARD_OF = "other"
+UNSEEN_VALUE = "other"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EITHER = re.compile(r"[(:]((?:[\w-]+\|)+[\w-]+)\)")
@@ -27,7 +27,7 @@ _EITHER = re.compile(r"[(:]((?:[\w-]+\|)+[\w-]+)\)")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Probe:
-    case: Case
+    case: CallCase
     changed: Path = ()
     realism: float = 1.0
     """How readily a person can judge it, from 1 for a call that was really made."""
@@ -42,12 +42,12 @@ class _Scale:
 
 
 class Prober:
-    def __init__(self, evidence: Evidence, conditions: Sequence[str]) -> None:
-        """`conditions` are the tests whose verdicts should turn, those that matter most first."""
+    def __init__(self, evidence: LabelledCases, conditions: Sequence[str]) -> None:
+        """`conditions` are the tests whose verdicts should flip, the most important first."""
         self._evidence, self._conditions = evidence, conditions
         self._observed: dict[tuple[Any, ...], list[Any]] = {}
 
-    def around(self, base: Case) -> list[Probe]:
+    def around(self, base: CallCase) -> list[Probe]:
         made: dict[tuple[Path, str], Probe] = {}
 
         def probe(path: Path, value: Any, realism: float = 0.9) -> Probe:
@@ -77,7 +77,7 @@ class Prober:
                 break
         return list(chosen)
 
-    def _values_like(self, base: Case, path: Path) -> list[Any]:
+    def _values_like(self, base: CallCase, path: Path) -> list[Any]:
         """The values that other cases have in that place."""
         tool = value_at(base.call, (*path[:2], "tool")) if path[0] == "history" and len(path) > 1 else ""
         shape = (tool, *(0 if isinstance(step, int) else step for step in path[2 if tool else 0 :]))
@@ -92,16 +92,16 @@ class Prober:
             self._observed[shape] = list({repr(value): value for value in values[:400]}.values())
         return self._observed[shape]
 
-    def _akin(self, base: Case, path: Path, values: list[Any]) -> list[Any]:
-        """The value or the items at a path, if some case has one of these values there."""
+    def _comparable(self, base: CallCase, path: Path, values: list[Any]) -> list[Any]:
+        """The value or items at a path, if some case has one of `values` there, so that the two are comparable."""
 
         def spread(found: list[Any]) -> list[Any]:
             return [item for each in found for item in (each if isinstance(each, list | dict) else [each])]
 
-        is_akin = any(other in values for other in spread(self._values_like(base, path))[:200])
-        return spread([value_at(base.call, path)]) if is_akin else []
+        is_comparable = any(other in values for other in spread(self._values_like(base, path))[:200])
+        return spread([value_at(base.call, path)]) if is_comparable else []
 
-    def _scale(self, base: Case, path: Path) -> _Scale | None:
+    def _scale(self, base: CallCase, path: Path) -> _Scale | None:
         value = value_at(base.call, path)
         if isinstance(value, list):
             return _list_scale(
@@ -119,7 +119,7 @@ class Prober:
             return _number_scale(decimal, [0.5 * ("." in value)], lambda n: f"{n:.2f}" if "." in value else str(n))
         return None
 
-    def _changes(self, base: Case, path: Path, reads: Reads, tree: Node) -> Iterator[tuple[Any, float]]:
+    def _changes(self, base: CallCase, path: Path, reads: Reads, tree: Node) -> Iterator[tuple[Any, float]]:
         value = value_at(base.call, path)
         if isinstance(value, bool):
             yield not value, 0.9
@@ -131,7 +131,10 @@ class Prober:
             yield from ((other, 0.8) for other in observed[:3] if isinstance(value_at(base.call, path[:-1]), dict))
             return
         compared = [
-            item for other in reads.values if other != path for item in self._akin(base, other, [value, *observed])
+            item
+            for other in reads.values
+            if other != path
+            for item in self._comparable(base, other, [value, *observed])
         ]
         literals = [node.text for node in tree.walk() if node.text and node.text not in reads.calls]
         is_choice = isinstance(value, str) and len(observed) <= MAX_VALUES and not identifies(str(path[-1]))
@@ -147,7 +150,7 @@ class Prober:
         if is_choice and not operators & {"matches", "contains", "startsWith", "endsWith"}:
             listed = [item.text for node in tree.walk() if node.op in ("list", "==", "!=") for item in node.operands]
             yield from ((text, 0.85) for text in listed if text and text != value and len(reads.values) == 1)
-            yield from [(UNHEARD_OF, 0.5)] if any(listed) else []
+            yield from [(UNSEEN_VALUE, 0.5)] if any(listed) else []
             return
         yield from ((other, 0.8) for other in observed[2:40] if operators & {"contains", "startsWith", "endsWith"})
         yield from (
@@ -164,7 +167,7 @@ class Prober:
 
 
 def _boundaries(grid: list[int], verdict_at: Callable[[int], str]) -> Iterator[int]:
-    """The steps on both sides of each place where the verdict turns."""
+    """The steps on both sides of each point where the verdict flips, found by bisection."""
     for low, high in pairwise(sorted(set(grid))):
         if (below := verdict_at(low)) != verdict_at(high):
             while high - low > 1:
@@ -177,7 +180,7 @@ def _number_scale(value: float, others: list[float], written: Callable[[Any], An
     values = [value, *others]
     per_unit = 1 if all(float(each).is_integer() for each in values) else 100
     top = max(map(abs, values))
-    # Nobody can judge a refund of nothing.
+    # An amount of zero makes no sense to ask about, unless one is on record.
     least = min(values) if min(values) <= 0 else 1 / per_unit
     grid = [round(each * per_unit) for each in (least, value, max(values), 20 * top + 20)]
     return _Scale(grid, lambda step: written(step // per_unit if step % per_unit == 0 else step / per_unit))
@@ -199,8 +202,8 @@ def _time_scale(time: datetime, text: str) -> _Scale:
     ]
 
     def written(minute: int) -> str:
-        moment = (_EPOCH + timedelta(minutes=minute, seconds=time.second)).astimezone(time.tzinfo).isoformat()
-        return moment.replace("+00:00", "Z" if text.endswith("Z") else "+00:00" if text.endswith("+00:00") else "")
+        iso = (_EPOCH + timedelta(minutes=minute, seconds=time.second)).astimezone(time.tzinfo).isoformat()
+        return iso.replace("+00:00", "Z" if text.endswith("Z") else "+00:00" if text.endswith("+00:00") else "")
 
     return _Scale(grid, written)
 
@@ -213,7 +216,7 @@ def _list_scale(items: list[Any], others: list[Any]) -> _Scale | None:
     return _Scale([min(1, len(items)), len(items), len(items) + 1, len(grown)], lambda size: grown[:size])
 
 
-def _histories(base: Case, reads: Reads) -> Iterator[list[Any]]:
+def _histories(base: CallCase, reads: Reads) -> Iterator[list[Any]]:
     """The history with one of the calls that are read left out, or made once more."""
     history = base.call["history"]
     for tool in dict.fromkeys(reads.calls):

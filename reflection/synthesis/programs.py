@@ -37,12 +37,12 @@ def in_words(require: str) -> str:
 
 
 def without_comments(require: str) -> str:
-    """So that more can be written after it."""
+    """The condition without its comments, which would swallow anything appended to it."""
     return TOKEN.sub(lambda token: "" if token[0].startswith("//") else token[0], require).strip()
 
 
 def parts_of(require: str, joint: str) -> list[str]:
-    """What an operator joins, outside any brackets."""
+    """The operands of `joint`, outside any brackets."""
     parts, depth, start = [], 0, 0
     for token in TOKEN.finditer(require):
         depth += (token[0] in "([{") - (token[0] in ")]}")

@@ -11,7 +11,7 @@ from memory.models import Tool
 from memory.text import excerpt
 from reflection.conditions.field_names import identifies
 from reflection.llm import BYTES_PER_TOKEN
-from reflection.synthesis.cases import Case
+from reflection.synthesis.cases import CallCase
 from reflection.synthesis.lessons import Drafts, Lesson
 from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term
 from reflection.synthesis.vocabulary import Vocabulary
@@ -75,20 +75,24 @@ Write the condition again, corrected where it is at fault. An episode can pass a
 if a call above is one, keep the condition as the rule has it, and put the call's number in "mislabelled"."""
 
 
-def share() -> int:
-    """The characters for one part of the prompt. The rest is for the fixed text and the repairs."""
+def section_size() -> int:
+    """The characters that one section of the prompt may take."""
     return int(settings.MPR_PROMPT_TOKENS) * BYTES_PER_TOKEN // 8
 
 
-def opening(
+def first_message(
     lesson: Lesson, vocabulary: Vocabulary, tools: Mapping[str, Tool], calls: list[str], earlier: Drafts
 ) -> str:
-    """`calls` are the recorded calls and examples to show, already worded."""
+    """The first message to the model. `calls` are the recorded calls and examples to show, as text."""
     tool = tools.get(lesson.tool)
     parts = [
         f"Tool: {lesson.tool}. {excerpt(tool.description, 300) if tool else ''}".strip(),
-        _within(share() * 3 // 2, "What a condition can read, with values from recorded calls:", _readable(vocabulary)),
-        _within(share() // 2, "Other tools:", _others(lesson.tool, vocabulary, tools)),
+        _within(
+            section_size() * 3 // 2,
+            "What a condition can read, with values from recorded calls:",
+            _readable(vocabulary),
+        ),
+        _within(section_size() // 2, "Other tools:", _others(lesson.tool, vocabulary, tools)),
         *calls,
     ]
     if lesson.current:
@@ -96,11 +100,11 @@ def opening(
     if drafted := [draft["require"] for draft in earlier if draft["require"]]:
         parts.append("\n".join(["Your earlier drafts, which the calls above may rule out:", *drafted[-3:]]))
     return "\n\n".join(
-        filter(None, [*parts, f"The rule, and what people said of it:\n{excerpt(lesson.words, share())}"])
+        filter(None, [*parts, f"The rule, and what people said of it:\n{excerpt(lesson.words, section_size())}"])
     )
 
 
-def call_text(case: Case, room: int) -> str:
+def call_text(case: CallCase, room: int) -> str:
     """The call with its facts. The latest of the earlier calls get the room that is left."""
     call = case.call
     lines = [f"args: {excerpt(_json(call.get('args')), room // 3)}"]
@@ -123,7 +127,7 @@ def call_text(case: Case, room: int) -> str:
 
 
 def _readable(vocabulary: Vocabulary) -> Iterator[str]:
-    """One line for each object, with its fields. Earlier calls of a tool are told of once."""
+    """One line for each object that a condition can read, with its fields and sample values."""
     fields: dict[str, list[str]] = {}
     for term in vocabulary.terms:
         cel = re.sub(r"^(?:timestamp|double)\((.*)\)$", r"\1", term.cel)
@@ -155,7 +159,7 @@ def _samples(term: Term) -> str:
 
 
 def _others(name: str, vocabulary: Vocabulary, tools: Mapping[str, Tool]) -> Iterator[str]:
-    """Those that were called before this one come first."""
+    """A line for each other tool. Those that were called before this one come first."""
     before = {calls.name for calls in vocabulary.earlier}
     for tool in sorted(tools.values(), key=lambda tool: (tool.name not in before, -tool.call_count, tool.name)):
         if tool.name != name:

@@ -1,4 +1,4 @@
-"""Chooses the call on which the rivals differ most, and says when none is left."""
+"""Chooses the next question: the call on which the hypotheses disagree most."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,77 +10,81 @@ import numpy as np
 from governance.constraints.compiler import CompileError
 from memory.models import Outcome
 from reflection.conditions.call_sets import CallSet
-from reflection.synthesis.cases import Case, Evidence
+from reflection.synthesis.cases import CallCase, LabelledCases
 from reflection.synthesis.display import shown_for
-from reflection.synthesis.edits import given, neighbours
-from reflection.synthesis.hypotheses import Rival, VersionSpace
+from reflection.synthesis.edits import neighbours, written_atom
+from reflection.synthesis.hypotheses import Hypothesis, VersionSpace
 from reflection.synthesis.lessons import Question
 from reflection.synthesis.probes import Probe, Prober
 from reflection.synthesis.programs import compiled
 from reflection.synthesis.texts import WORD
 
-MAX_RIVALS = 150
+MAX_HYPOTHESES = 150
 MAX_TESTS = 60
 PROBED_TESTS = 20
 MAX_BASES = 7
 MAX_RECORDED = 80
-DOUBT = 0.012
-"""While rivals with this share of the odds dissent on some call, the lesson is not settled."""
+DISSENT_SHARE = 0.012
+"""While hypotheses with this share of the odds disagree with the leader on a call, nothing is settled."""
 NEIGHBOUR_COST = 3.2
 
 _VERDICTS = {"satisfied": 1, "unknown": 0, "violated": -1}
 
 
 @dataclass(frozen=True, slots=True)
-class Inquiry:
+class NextQuestion:
     question: Question | None
     settled: bool
 
 
-def inquire(rivals: Sequence[Rival], leader: Rival, evidence: Evidence, space: VersionSpace) -> Inquiry:
-    """The next question. `leader` is the rival that is offered first, or else the likeliest."""
-    return _Inquirer(_contenders(rivals, leader, evidence, space), evidence).inquire()
+def next_question(
+    hypotheses: Sequence[Hypothesis], leader: Hypothesis, evidence: LabelledCases, space: VersionSpace
+) -> NextQuestion:
+    """The next question, if any. `leader` is the hypothesis that is offered first, or else the likeliest."""
+    return _QuestionChooser(_contenders(hypotheses, leader, evidence, space), evidence).next_question()
 
 
-def _contenders(rivals: Sequence[Rival], leader: Rival, evidence: Evidence, space: VersionSpace) -> list[Rival]:
+def _contenders(
+    hypotheses: Sequence[Hypothesis], leader: Hypothesis, evidence: LabelledCases, space: VersionSpace
+) -> list[Hypothesis]:
     """The leader, those whose boundary is one step from its own, and the likeliest others."""
     contenders = [leader]
     for require in neighbours(leader.require):
         with suppress(CompileError):
             cost = leader.cost - leader.credit + NEIGHBOUR_COST
-            neighbour = space.weigh(Rival(((given(require, evidence),),), cost, excused=leader.excused))
+            neighbour = space.weigh(Hypothesis(((written_atom(require, evidence),),), cost, excused=leader.excused))
             contenders += [neighbour] if neighbour else []
     tests = {atom.cel for atom in leader.atoms}
-    for rival in rivals:
-        if len(contenders) == MAX_RIVALS:
+    for hypothesis in hypotheses:
+        if len(contenders) == MAX_HYPOTHESES:
             break
-        own = {atom.cel for atom in rival.atoms}
-        if rival is not leader and len(tests | own) <= MAX_TESTS:
+        own = {atom.cel for atom in hypothesis.atoms}
+        if hypothesis is not leader and len(tests | own) <= MAX_TESTS:
             with suppress(CompileError):
                 for cel in own:
                     compiled(cel)
                 tests |= own
-                contenders.append(rival)
+                contenders.append(hypothesis)
     return contenders
 
 
-class _Inquirer:
-    def __init__(self, rivals: list[Rival], evidence: Evidence) -> None:
-        self._rivals, self._leader, self._evidence = rivals, rivals[0], evidence
-        top = max(rival.score for rival in rivals)
-        odds = np.array([math.exp(rival.score - top) for rival in rivals])
+class _QuestionChooser:
+    def __init__(self, hypotheses: list[Hypothesis], evidence: LabelledCases) -> None:
+        self._hypotheses, self._leader, self._evidence = hypotheses, hypotheses[0], evidence
+        top = max(hypothesis.score for hypothesis in hypotheses)
+        odds = np.array([math.exp(hypothesis.score - top) for hypothesis in hypotheses])
         self._odds = odds / odds.sum()
         mass: dict[str, float] = {}
-        for rival, share in zip(rivals, self._odds, strict=True):
-            for atom in rival.atoms:
-                mass[atom.cel] = mass.get(atom.cel, 0.0) + share + (rival is self._leader)
+        for hypothesis, share in zip(hypotheses, self._odds, strict=True):
+            for atom in hypothesis.atoms:
+                mass[atom.cel] = mass.get(atom.cel, 0.0) + share + (hypothesis is self._leader)
         self._tests = sorted(mass, key=lambda cel: -mass[cel])
         self._asked = evidence.among(evidence.allowed | evidence.denied | evidence.skipped)
 
-    def inquire(self) -> Inquiry:
+    def next_question(self) -> NextQuestion:
         evidence = self._evidence
         prober = Prober(evidence, self._tests[:PROBED_TESTS])
-        recorded = self._distinct(evidence.recorded, self._rivals, MAX_RECORDED)
+        recorded = self._distinct(evidence.recorded, self._hypotheses, MAX_RECORDED)
         probes = [Probe(case) for case in recorded] + [probe for base in self._bases() for probe in prober.around(base)]
         skipped = self._verdicts(evidence.among(evidence.skipped))
         verdicts = self._verdicts([probe.case for probe in probes])
@@ -91,24 +95,24 @@ class _Inquirer:
         is_open = np.array([not (skipped == column[:, None]).all(axis=0).any() for column in verdicts.T], dtype=bool)
         realism = np.array([probe.realism for probe in probes])
         worth = np.minimum(allow, deny) * realism * is_open * (verdicts[0] != 0)
-        if (dissent * is_open).max(initial=0) >= DOUBT:
+        if (dissent * is_open).max(initial=0) >= DISSENT_SHARE:
             for place in np.argsort(-worth.round(9), kind="stable")[:20]:
                 if worth[place] > 0 and self._is_new(probes[place].case):
-                    return Inquiry(self._question(probes[place], verdicts[:, place]), settled=False)
+                    return NextQuestion(self._question(probes[place], verdicts[:, place]), settled=False)
         for probe in self._checks(probes, verdicts[0] * is_open):
             if self._is_new(probe.case):
-                return Inquiry(self._question(probe, self._verdicts([probe.case])[:, 0]), settled=False)
+                return NextQuestion(self._question(probe, self._verdicts([probe.case])[:, 0]), settled=False)
         is_two_sided = bool(evidence.allowed) and bool(evidence.wrong)
-        return Inquiry(None, settled=is_two_sided and dissent.max(initial=0) < DOUBT)
+        return NextQuestion(None, settled=is_two_sided and dissent.max(initial=0) < DISSENT_SHARE)
 
     def _checks(self, probes: list[Probe], verdicts: Sequence[int]) -> Iterator[Probe]:
-        """The right condition may be none of the rivals. These are the calls on which that would most likely show."""
+        """Calls to ask about though the hypotheses agree, since the right condition may be none of them."""
         evidence, holds = self._evidence, self._leader.holds
         failed = evidence.of_outcome[Outcome.FAILED] | evidence.of_outcome[Outcome.UNRATED]
-        told = evidence.answered_as
-        if not told[Outcome.PASSED] & evidence.denied:
+        answered = evidence.answered_as
+        if not answered[Outcome.PASSED] & evidence.denied:
             yield from map(Probe, evidence.among(evidence.passed & ~holds))
-        if not (told[Outcome.FAILED] | told[Outcome.UNRATED]) & evidence.allowed:
+        if not (answered[Outcome.FAILED] | answered[Outcome.UNRATED]) & evidence.allowed:
             yield from map(Probe, self._by_likeness(failed & holds))
         if not evidence.answers & evidence.denied:
             yield from map(Probe, reversed(self._by_likeness(failed & ~holds)))
@@ -116,60 +120,64 @@ class _Inquirer:
         if not evidence.answers & evidence.allowed:
             yield from (probe for probe, verdict in zip(probes, verdicts, strict=True) if verdict > 0)
 
-    def _by_likeness(self, calls: CallSet) -> list[Case]:
-        """Those first that are most like a faulted call: many rivals stop them, or they share its words."""
+    def _by_likeness(self, calls: CallSet) -> list[CallCase]:
+        """The cases, most like a faulted call first: many hypotheses stop them, or they share its words."""
         cases = self._evidence.cases
         faulted = {word for case in self._evidence.among(self._evidence.faulted) for word in _words_in(case)}
 
         def distance(bit: CallSet) -> tuple[int, int]:
-            return sum(bool(rival.holds & bit) for rival in self._rivals), -len(faulted & _words_in(cases[bit]))
+            return sum(bool(hypothesis.holds & bit) for hypothesis in self._hypotheses), -len(
+                faulted & _words_in(cases[bit])
+            )
 
         return [cases[bit] for bit in sorted(self._evidence.bits(calls), key=distance)]
 
-    def _bases(self) -> list[Case]:
-        """The calls to change a value in: the faulted one, and one for each way in which the likeliest tests fall."""
+    def _bases(self) -> list[CallCase]:
+        """The calls to make probes from: the faulted one, and one for each pattern of the likeliest tests' verdicts."""
         evidence = self._evidence
         usable = evidence.recorded | (evidence.inherited if evidence.recorded.bit_count() > 3 else evidence.everything)
         bases = self._distinct(evidence.faulted & ~self._leader.holds, [self._leader], 2)
         for count in (1, 4, 12, 40):
-            bases += self._distinct(usable, self._rivals[:count], MAX_BASES)
+            bases += self._distinct(usable, self._hypotheses[:count], MAX_BASES)
         return list(dict.fromkeys(bases))[:MAX_BASES]
 
-    def _distinct(self, calls: CallSet, rivals: list[Rival], limit: int) -> list[Case]:
+    def _distinct(self, calls: CallSet, hypotheses: list[Hypothesis], limit: int) -> list[CallCase]:
         """One case for each combination of verdicts, and those first that pass the most tests."""
-        atoms = list({atom.cel: atom for rival in rivals for atom in rival.atoms}.values())
-        kinds: dict[tuple[bool, ...], Case] = {}
+        atoms = list({atom.cel: atom for hypothesis in hypotheses for atom in hypothesis.atoms}.values())
+        kinds: dict[tuple[bool, ...], CallCase] = {}
         for bit, case in self._evidence.cases.items():
             if bit & calls:
                 kinds.setdefault(tuple(bool(atom.holds & bit) for atom in atoms), case)
         return [kinds[kind] for kind in sorted(kinds, key=lambda kind: -sum(kind))[:limit]]
 
-    def _verdicts(self, cases: list[Case]) -> np.ndarray:
-        """For each rival and case: 1 where it is satisfied, -1 where it is violated, and 0 where it is unknown."""
+    def _verdicts(self, cases: list[CallCase]) -> np.ndarray:
+        """For each hypothesis and case: 1 where it is satisfied, -1 where it is violated, and 0 where it is unknown."""
         of_test = {}
         for cel in self._tests:
             verdict = compiled(cel).condition.verdict
             of_test[cel] = np.array([_VERDICTS[verdict(case.facts)] for case in cases], dtype=np.int8)
         return np.array(
             [
-                np.max([np.min([of_test[atom.cel] for atom in group], axis=0) for group in rival.groups], axis=0)
-                for rival in self._rivals
+                np.max([np.min([of_test[atom.cel] for atom in group], axis=0) for group in hypothesis.groups], axis=0)
+                for hypothesis in self._hypotheses
             ]
         )
 
-    def _is_new(self, case: Case) -> bool:
-        """Whether it differs from every call that has been judged, in its arguments or to some rival."""
+    def _is_new(self, case: CallCase) -> bool:
+        """Whether it differs from every answered call, in its arguments or in some hypothesis's verdict."""
         twins = [asked for asked in self._asked if asked.call.get("args") == case.call.get("args")]
         verdicts = self._verdicts([case, *twins])
         return not (verdicts[:, 1:] == verdicts[:, :1]).all(axis=0).any()
 
     def _question(self, probe: Probe, verdicts: np.ndarray) -> Question:
         dissenters = [place for place in np.argsort(-self._odds, kind="stable") if verdicts[place] != verdicts[0]]
-        weighty = [place for place in dissenters if self._odds[place] >= max(DOUBT, self._odds[dissenters[0]] / 4)]
-        conditions = [atom.cel for place in (0, *weighty[:2]) for atom in self._rivals[place].atoms]
+        weighty = [
+            place for place in dissenters if self._odds[place] >= max(DISSENT_SHARE, self._odds[dissenters[0]] / 4)
+        ]
+        conditions = [atom.cel for place in (0, *weighty[:2]) for atom in self._hypotheses[place].atoms]
         shown = shown_for(probe, [self._leader.require, *conditions])
         return Question(probe.case.call, shown, probe.case.episode)
 
 
-def _words_in(case: Case) -> set[str]:
+def _words_in(case: CallCase) -> set[str]:
     return set(WORD.findall(str(case.call.get("args"))))

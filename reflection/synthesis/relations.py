@@ -1,4 +1,4 @@
-"""Tests that hold one value against another."""
+"""Tests that compare two values."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from typing import Any
 from reflection.conditions.call_sets import CallSet
 from reflection.conditions.field_names import same_subject
 from reflection.conditions.values import OPERATORS
-from reflection.synthesis.atoms import Atom, Family, placed, subject_of
+from reflection.synthesis.atoms import Atom, Family, as_call_tests, subject_of
 from reflection.synthesis.limits import STRICT_COST, number_text
 from reflection.synthesis.mentions import Credit, Mentions, merged
 from reflection.synthesis.terms import Kind, Origin, Term
@@ -20,7 +20,7 @@ _BOUND_COSTS = {"<=": 0.0, ">=": 0.7, "<": STRICT_COST + 0.5, ">": STRICT_COST +
 
 
 def bounds(amounts: list[Term], mentions: Mentions) -> Iterator[Atom]:
-    """One amount against another, or against a share of it that the lesson gives."""
+    """Tests of one amount against another, or against a share of it that the lesson gives."""
     shares = {
         (number.value * (0.01 if number.unit and number.unit.dimension == "share" else 1), number.token, number.credit)
         for number in mentions.numbers
@@ -44,7 +44,7 @@ def bounds(amounts: list[Term], mentions: Mentions) -> Iterator[Atom]:
 
 
 def agreements(texts: list[Term], mentions: Mentions) -> Iterator[Atom]:
-    """Two values that are the same in some case must always be, or never."""
+    """Tests that two values are equal, or differ, for terms that have a value in common."""
     cue = mentions.of_cue("own same match another different other else themselves", 1.2)
     for one, other in _pairs(texts, limit=4 * MAX_TERMS):
         is_link = other.cel.startswith("c.args") and one.origin is Origin.ARGS and one.name == other.name
@@ -57,7 +57,7 @@ def agreements(texts: list[Term], mentions: Mentions) -> Iterator[Atom]:
 
 
 def memberships(texts: list[Term]) -> Iterator[Atom]:
-    """A value, or each of a list's, is among the items of another list, or is not."""
+    """Tests that a value, or each item of a list, is or is not among the items of another list."""
     columns = [term for term in texts if term.loop and not term.loop.tool]
     for items in columns:
         assert items.loop
@@ -75,9 +75,13 @@ def memberships(texts: list[Term]) -> Iterator[Atom]:
             absent = (f"!({among[0]})", f"{one.words} is not among {words}")
             cost, subject = items.cost + 1.0 * (one.origin is not Origin.ARGS), f"{subject_of(one)} {known}"
             credit = merged(one.credit, items.credit, items.loop.credit)
-            host = replace(one, values=both)
-            yield from placed(host, Atom(Family.MEMBERSHIP, *among, inside, cost, credit, subject), outside, absent)
-            yield from placed(host, Atom(Family.MEMBERSHIP, *absent, outside, cost, credit, subject), inside, among)
+            base = replace(one, values=both)
+            yield from as_call_tests(
+                base, Atom(Family.MEMBERSHIP, *among, inside, cost, credit, subject), outside, absent
+            )
+            yield from as_call_tests(
+                base, Atom(Family.MEMBERSHIP, *absent, outside, cost, credit, subject), inside, among
+            )
 
 
 def combinations_of(amounts: list[Term]) -> Iterator[Term]:
@@ -123,10 +127,10 @@ def compared(
     )
     credit = merged(one.credit, other.credit, credit or {})
     atom = Atom(family, cel, words, holds, cost, credit, f"{subject_of(one)} {subject_of(other)}", symbol[0])
-    host = replace(
+    base = replace(
         one, values=both, loop=one.loop or other.loop, cost=one.cost + other.cost, gaps=one.gaps | other.gaps
     )
-    return placed(host, atom, failing, reverse)
+    return as_call_tests(base, atom, failing, reverse)
 
 
 def _split(
@@ -152,7 +156,7 @@ def _aligned(ones: list[Any], others: list[Any]) -> list[tuple[Any, Any]]:
 
 
 def _pairs(terms: list[Term], limit: int = MAX_TERMS) -> Iterator[tuple[Term, Term]]:
-    """Pairs that one condition can read together, among the terms that the lesson points at most. Arguments lead."""
+    """Pairs that one test can read together, among the terms with the most credit. An argument comes first."""
     best = sorted(terms, key=lambda term: term.cost - sum(term.credit.values()) - 2 * (term.origin is Origin.ARGS))
     for one, other in combinations(sorted(best[:limit], key=lambda term: term.origin.value), 2):
         is_readable = not (one.loop and other.loop) or one.loop == other.loop

@@ -80,7 +80,7 @@ class Term:
     absence: tuple[str, CallSet] = ("", 0)
     """For an optional argument, the test that it is left out, and the cases in which it is."""
     gaps: CallSet = 0
-    """The cases in which an item of its loop lacks it, so that nothing is known of all the items."""
+    """The cases in which some item of its loop lacks the field, so that a test of all items is unknown."""
     declared: tuple[str, ...] = ()
     """The values that the tool's schema lists."""
 
@@ -113,7 +113,7 @@ class Term:
         return [value for value, having in self.column.items() if having & calls]
 
     def mapped(self, change: Callable[[Any], Any]) -> dict[CallSet, list[Any]]:
-        """Its values, changed. None leaves a value out."""
+        """Its values with `change` applied. A result of None leaves a value out."""
         changed = {bit: [new for old in olds if (new := change(old)) is not None] for bit, olds in self.values.items()}
         return {bit: values for bit, values in changed.items() if values or self.loop}
 

@@ -13,8 +13,8 @@ from reflection.conditions.call_sets import CallSet, union
 from reflection.conditions.field_names import identifies
 from reflection.conditions.values import literal
 from reflection.lessons.words import listing
-from reflection.synthesis.atoms import Atom, Family, placed
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.atoms import Atom, Family, as_call_tests
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import NAME_CREDIT, Credit, Mentions, merged
 from reflection.synthesis.programs import operand
 from reflection.synthesis.terms import MAX_CHOICES, Origin, Term
@@ -56,25 +56,25 @@ class Word(NamedTuple):
 
 
 class Texts:
-    def __init__(self, evidence: Evidence, mentions: Mentions) -> None:
+    def __init__(self, evidence: LabelledCases, mentions: Mentions) -> None:
         self._evidence, self._mentions = evidence, mentions
         self._wrong, self._right = evidence.wrong, evidence.right
 
-    def echoed(self, term: Term) -> Term:
+    def with_quote_credit(self, term: Term) -> Term:
         """The term, with credit where the lesson quotes its value in the faulted call."""
         weight = 0.7 if identifies(term.name) else 1.6
         values = [value for value in term.values_in(self._evidence.faulted) if len(value) < 40]
         quoted = [
             value for value in values if re.search(rf"(?<!\w){re.escape(value)}(?!\w)", self._mentions.text, re.I)
         ]
-        told = [self._mentions.of_value(value, weight) or {value: weight} for value in quoted if terms(value)]
-        return replace(term, credit=merged(term.credit, *told))
+        credits = [self._mentions.of_value(value, weight) or {value: weight} for value in quoted if terms(value)]
+        return replace(term, credit=merged(term.credit, *credits))
 
     def on_flag(self, term: Term) -> Iterator[Atom]:
         phrases = {True: (term.cel, f"{term.words} is true"), False: (f"!{term.cel}", f"{term.words} is false")}
         for wanted in (True, False):
             atom = Atom(Family.CHOICE, *phrases[wanted], term.column.get(wanted, 0), 0.5, term.credit)
-            yield from placed(term, atom, term.column.get(not wanted, 0), phrases[not wanted])
+            yield from as_call_tests(term, atom, term.column.get(not wanted, 0), phrases[not wanted])
 
     def on_text(self, term: Term) -> Iterator[Atom]:
         texts = list(term.column)
@@ -90,7 +90,7 @@ class Texts:
             yield from self._words(term)
 
     def _recurs(self, calls: CallSet, episodes: int = 2) -> bool:
-        """What turns up in one episode alone may well be someone's name, and a rule outlives its episodes."""
+        """Whether the calls span several episodes. Text from only one may be a name, which no rule may quote."""
         return self._evidence.episodes.count(calls & self._evidence.recorded) >= episodes
 
     def _choices(self, term: Term) -> Iterator[Atom]:
@@ -127,11 +127,11 @@ class Texts:
             inside = union(term.column.get(value, 0) for value in chosen)
             outside = union(calls for value, calls in term.column.items() if value not in chosen)
             # A list of what is allowed also stops the values that nobody has thought of.
-            yield from placed(term, Atom(Family.CHOICE, *is_in, inside, cost, credit), outside, is_out)
-            yield from placed(term, Atom(Family.CHOICE, *is_out, outside, cost + 0.2, credit), inside, is_in)
+            yield from as_call_tests(term, Atom(Family.CHOICE, *is_in, inside, cost, credit), outside, is_out)
+            yield from as_call_tests(term, Atom(Family.CHOICE, *is_out, outside, cost + 0.2, credit), inside, is_in)
 
     def _affixes(self, term: Term) -> Iterator[Atom]:
-        """Starts, ends and phrases that recur in the recorded texts."""
+        """Tests for the prefixes, suffixes and phrases that recur in the recorded texts."""
         affixes = Counter(affix for text in term.column for affix in _affixes_of(text, term))
         for (function, affix), count in affixes.most_common(MAX_AFFIXES):
             matching = {text for text in term.column if _TESTS[function][0](text, affix)}
@@ -147,7 +147,7 @@ class Texts:
                 yield from self._both_ways(term, cel, words, matching, cost, credit)
 
     def _fragments(self, term: Term) -> Iterator[Atom]:
-        """The paths, domains and extensions that the lesson spells out, alone or as it lists them."""
+        """Tests for the paths, domains and extensions that the lesson spells out, alone or as it lists them."""
         written = {token: token.strip("*") for token in self._mentions.tokens if _FRAGMENT.fullmatch(token)}
         for token, fragment in written.items():
             having = [text for text in term.column if fragment in text]
@@ -191,16 +191,16 @@ class Texts:
             cost += sum(UNNAMED_COST * (0.4 if word.is_flag else 1) * (not word.credit) for word in chosen)
             cost += sum(0.5 * word.pattern.endswith("*") for word in chosen)
             credit = merged(*(word.credit for word in chosen))
-            pattern, said = _pattern(list(chosen)), listing(map(literal, texts), "or")
+            pattern, listed = _pattern(list(chosen)), listing(map(literal, texts), "or")
             found = set().union(*(matching[word.pattern] for word in chosen))
-            yield from self._pattern_atoms(term, pattern, f"contain {said}", found, cost, credit)
+            yield from self._pattern_atoms(term, pattern, f"contain {listed}", found, cost, credit)
             if chosen[0].is_flag:
-                yield from self._commands(term, lines, named, pattern, said, cost, credit)
+                yield from self._commands(term, lines, named, pattern, listed, cost, credit)
                 continue
             others = [word for word in programs if word.text.islower() and word.text.split()[0] not in " ".join(texts)]
-            yield from self._commands(term, lines, others, pattern, said, cost + 1.0, credit)
+            yield from self._commands(term, lines, others, pattern, listed, cost + 1.0, credit)
             if 2 * len(leading := _matching(term, first := pattern.replace(r"\b", r"^\s*", 1))) > len(found):
-                yield from self._pattern_atoms(term, first, f"start with {said}", leading, cost + 0.7, credit)
+                yield from self._pattern_atoms(term, first, f"start with {listed}", leading, cost + 0.7, credit)
         for shape in {_shape(found) for text in term.values_in(self._wrong) for found in _LONG_NUMBER.findall(text)}:
             credit = self._mentions.of_cue("number digits", 1.6)
             yield from self._pattern_atoms(
@@ -208,11 +208,11 @@ class Texts:
             )
 
     def _commands(
-        self, term: Term, lines: Lines, named: list[Word], flags: str, said: str, cost: float, credit: Credit
+        self, term: Term, lines: Lines, named: list[Word], flags: str, listed: str, cost: float, credit: Credit
     ) -> Iterator[Atom]:
-        """A flag means something only to its own command.
+        """Tests that a named command is run with one of these flags.
 
-        The shell's parser says where that ends. A pattern guesses it where the text is no shell line, or where a wrong
+        They use the shell's parser. A regular expression stands in where the text is no shell line, or where a wrong
         call has the command in quotes, as for `ssh`.
         """
         flags = flags.removeprefix(r"(^|\s)").removeprefix(r"(?i)\b")
@@ -222,7 +222,7 @@ class Texts:
             pattern = rf"\b{word.pattern}\b[^;&|]*\s{flags}"
             if not (found := _matching(term, pattern)):
                 continue
-            words, both = f"run {literal(word.text)} with {said}", merged(credit, word.credit)
+            words, both = f"run {literal(word.text)} with {listed}", merged(credit, word.credit)
             names = word.text.split()
             running = {
                 text
@@ -309,10 +309,10 @@ class Texts:
         inside, outside = term.where(matching.__contains__), term.where(lambda text: text not in matching)
         credit = merged(term.credit, credit)
         if inside:
-            yield from placed(term, Atom(Family.WORDS, *has, inside, cost, credit, side=cel), outside, lacks)
-        # What the user asked for is told in most comments, and is no ground to stop a call.
+            yield from as_call_tests(term, Atom(Family.WORDS, *has, inside, cost, credit, side=cel), outside, lacks)
+        # Most comments retell the user's request, so its words are no ground to stop a call.
         if term.origin is not Origin.USER:
-            yield from placed(term, Atom(Family.WORDS, *lacks, outside, cost, credit, side=cel), inside, has)
+            yield from as_call_tests(term, Atom(Family.WORDS, *lacks, outside, cost, credit, side=cel), inside, has)
 
 
 def _shell_lines(term: Term) -> Lines:
@@ -338,7 +338,7 @@ def _affixes_of(text: str, term: Term) -> Iterator[tuple[str, str]]:
 
 
 def _pattern(words: list[Word]) -> str:
-    """Flags keep their case, since -d and -D differ."""
+    """A regular expression for any of the words. Only flags keep their case, since -d and -D differ."""
     either = "|".join(word.pattern for word in words)
     either = f"({either})" if words[1:] else either
     return rf"(^|\s){either}([^\w-]|$)" if words[0].is_flag else rf"(?i)\b{either}\b"

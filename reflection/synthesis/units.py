@@ -77,7 +77,7 @@ def factors(written: Unit | None, stored: Unit | None) -> Iterator[tuple[float, 
         yield from ((1, 0.0), (100, 2.5))
 
 
-def spoken_span(seconds: float) -> str:
+def span_in_words(seconds: float) -> str:
     """Such as "14 days" or "2 hours 30 minutes"."""
     parts, left = [], int(abs(seconds))
     for name, size in (("day", DAY), ("hour", HOUR), ("minute", MINUTE), ("second", 1)):

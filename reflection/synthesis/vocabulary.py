@@ -12,7 +12,7 @@ from memory.models import Tool
 from memory.readers.fields import dig
 from memory.tools.effects import Effects
 from reflection.conditions.call_sets import CallSet, union
-from reflection.conditions.field_names import identifies, is_key, spoken, thing_keyed_by
+from reflection.conditions.field_names import identifies, is_key, name_in_words, thing_keyed_by
 from reflection.conditions.values import (
     MAX_FIELDS,
     as_instant,
@@ -23,7 +23,7 @@ from reflection.conditions.values import (
     objects_in,
     select,
 )
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import NAME_CREDIT, Credit, Mentions, merged, scaled
 from reflection.synthesis.terms import Kind, Loop, Origin, Term, as_decimal, as_minute
 from reflection.synthesis.units import unit_of_field
@@ -38,9 +38,9 @@ PARENT_SHARE = 0.35
 
 
 class Vocabulary:
-    """The terms that the cases give rise to."""
+    """The terms that can be read in a lesson's cases."""
 
-    def __init__(self, evidence: Evidence, mentions: Mentions, tools: Mapping[str, Tool]) -> None:
+    def __init__(self, evidence: LabelledCases, mentions: Mentions, tools: Mapping[str, Tool]) -> None:
         self._evidence, self._mentions, self._tools = evidence, mentions, tools
         self.effects = Effects(tools.values())
         self._indexes: dict[int, dict[Any, list[str]]] = {}
@@ -101,16 +101,18 @@ class Vocabulary:
             tests = [test for test, calls in ((f"!has({cel})", absent), (f"{cel} == null", null)) if calls]
             absence = (" || ".join(tests), absent | null)
         unit = unit_of_field(key) or unit_of_field(description[:200])
-        words = f"{parent.words} {spoken(key)}"
+        words = f"{parent.words} {name_in_words(key)}"
         gaps = parent.gaps | union(bit for bit, own in values.items() if len(own) < len(parent.values[bit]))
         field = replace(parent, cel=cel, words=words, name=key, values=values, credit=credit)
         return replace(field, unit=unit, absence=absence, gaps=gaps)
 
     def _items(self, term: Term, schema: Any, depth: int) -> Iterator[Term]:
-        whole = replace(term, kind=Kind.LIST, values=term.mapped(lambda v: v if isinstance(v, list | dict) else None))
-        yield whole
+        container = replace(
+            term, kind=Kind.LIST, values=term.mapped(lambda v: v if isinstance(v, list | dict) else None)
+        )
+        yield container
         if not term.loop:
-            items = {bit: list(value)[:MAX_ITEMS] for bit, (value,) in whole.values.items()}
+            items = {bit: list(value)[:MAX_ITEMS] for bit, (value,) in container.values.items()}
             each = replace(
                 term, cel="x", words="its", values=items, loop=Loop(term.cel, "x", term.words, credit=term.credit)
             )
@@ -216,7 +218,9 @@ class Vocabulary:
                 if not items or all(bit in ours.values for ours, _, _ in chosen)
             }
             link = " && ".join(f"c.args.{'.'.join(path)} == {ours.cel}" for ours, _, path in chosen)
-            words = f"{calls.loop.words} for the same {' and '.join(spoken(theirs.name) for _, theirs, _ in chosen)}"
+            words = (
+                f"{calls.loop.words} for the same {' and '.join(name_in_words(theirs.name) for _, theirs, _ in chosen)}"
+            )
             named = [self._mentions.of_name(thing_keyed_by(theirs.name), NAME_CREDIT / 2) for _, theirs, _ in chosen]
             cost = sum(ours.cost + (0.0 if identifies(ours.name) else 0.5) for ours, _, _ in chosen)
             yield replace(
@@ -228,7 +232,7 @@ class Vocabulary:
             )
 
     def _share_looked_up(self, calls: Term) -> float:
-        """How often a `seen` already gives the result of these calls, and more plainly."""
+        """The share of these calls whose result a `seen` look-up gives too, which is the simpler way to read it."""
         results = {bit: items[-1].get("result") for bit, items in calls.values.items() if items}
         objects = {bit: set(map(id, islice(objects_in(result), 2))) for bit, result in results.items() if result}
         counts = (
@@ -274,7 +278,7 @@ def _scalars(term: Term, kind: Kind, schema: dict[str, Any]) -> Iterator[Term]:
 
 
 def _points_at_own_key(lookup: Term, key: str, pointer: Term) -> bool:
-    """An order holds its customer's id and its status too, but is no answer to a look-up of either."""
+    """Whether the look-up finds an object by its own key. An order found by its `customer_id` is not the customer."""
     found = next((objects[0] for objects in lookup.values.values() if objects), None)
     if found is None:
         return False

@@ -11,7 +11,7 @@ from memory.models import JobState
 from mpr_site.api.backtests import BacktestSerializer
 from mpr_site.management.base import MprCommand, add_flags
 from reflection.mining.job import start_mining
-from reflection.mining.proposals import propose_suggestion, standing_of
+from reflection.mining.proposals import describe_duplicate, propose_suggestion
 from reflection.models import Mining
 
 
@@ -36,7 +36,7 @@ class Command(MprCommand):
     def _constraint(self, mining: Mining, index: int, actor: Actor) -> dict[str, Any]:
         suggestion = mining.suggestions[index]
         backtest = Backtest.objects.get(pk=suggestion["backtest"])
-        known = standing_of(mining.project, suggestion)
+        known = describe_duplicate(mining.project, suggestion)
         proposing = self.options["propose"] and not known
         return {
             **BacktestSerializer(backtest).data,

@@ -27,7 +27,7 @@ from mpr_site.web.pages.constraint_editor import CEL_INPUT, ON_UNKNOWN
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import backtest_result, blocks_of
 from reflection.mining.job import start_mining
-from reflection.mining.proposals import propose_suggestion, standing_of
+from reflection.mining.proposals import describe_duplicate, propose_suggestion
 from reflection.models import Mining
 
 BLOCKING = {
@@ -168,7 +168,7 @@ def suggestions(request: Request, pk: int) -> HttpResponse:
         | {
             "backtest": tested.get(each["backtest"]),
             "program": compile_require(each["require"]),
-            "standing": standing_of(request.project, each),
+            "standing": describe_duplicate(request.project, each),
         }
         for each in mining.suggestions
     ]

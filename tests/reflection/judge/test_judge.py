@@ -53,7 +53,7 @@ def rule(qa, reviewer, admin):
     return sample.rule(qa, reviewer)
 
 
-def test_without_a_model_signs_queue_an_episode_and_say_why(project, qa, reviewer):
+def test_without_a_model_screening_queues_an_episode_and_says_why(project, qa, reviewer):
     violation = unrated(project, LOOK, sample.refund(900))
     screen_new_episodes()
     rule = sample.rule(qa, reviewer, mode="shadow")

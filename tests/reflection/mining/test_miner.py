@@ -168,9 +168,9 @@ def test_every_atom_of_the_search_agrees_with_the_evaluator():
     assert len(plainest) > 50
     for atom in plainest:
         for tool, calls in table.of_tool.items():
-            satisfied, violated, _ = try_condition(table, tool, atom.claim.cel)
-            assert atom.holds & calls & ~satisfied == 0, atom.claim.cel
-            assert atom.fails & calls & ~violated == 0, atom.claim.cel
+            satisfied, violated, _ = try_condition(table, tool, atom.predicate.cel)
+            assert atom.holds & calls & ~satisfied == 0, atom.predicate.cel
+            assert atom.fails & calls & ~violated == 0, atom.predicate.cel
 
 
 def test_the_public_airline_episodes_yield_their_policys_demand_for_a_yes(shared):

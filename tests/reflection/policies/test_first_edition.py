@@ -16,7 +16,7 @@ from reflection.models import PolicyDocument
 from reflection.policies.imports import start_policy_import
 from reflection.policies.placement import unplaced
 from reflection.policies.statements import read_policy
-from reflection.policies.tool_mentions import Catalogue
+from reflection.policies.tool_mentions import ToolMatcher
 from reflection.policies.topics import find_topics
 from tests.reflection.policies import samples
 from tests.reflection.policies.samples import MARKDOWN, declare_tools, imported, open_proposals
@@ -123,11 +123,11 @@ PIECES = [
 @settings(derandomize=True, max_examples=150, deadline=None)
 def test_any_jumble_of_marks_gives_topics_that_lie_within_the_text(pieces):
     text = "".join(pieces)
-    catalogue = Catalogue([Tool(name=name) for name in [*samples.TOOLS, "_"]])
+    matcher = ToolMatcher([Tool(name=name) for name in [*samples.TOOLS, "_"]])
 
     policy = read_policy(text)
 
-    assert all(topic.title and topic.draft()["action"] for topic in find_topics(policy, catalogue))
+    assert all(topic.title and topic.draft()["action"] for topic in find_topics(policy, matcher))
     assert all(0 <= each.lines[0] < each.lines[1] <= text.count("\n") + 1 for each in policy.statements.values())
 
 
@@ -314,4 +314,4 @@ def test_a_tool_that_changes_something_is_named_by_its_reading_verb_only_with_it
     tools = [Tool(name="check_in_guest"), Tool(name="get_lock", declared_read_only=False), Tool(name="get_room")]
     sentences = ["Check a guest in after noon.", "Check the rate.", "Get a lock first.", "Get the room first."]
 
-    assert list(map(Catalogue(tools).named_by_sentence, sentences)) == [["check_in_guest"], [], ["get_lock"], []]
+    assert list(map(ToolMatcher(tools).named_by_sentence, sentences)) == [["check_in_guest"], [], ["get_lock"], []]

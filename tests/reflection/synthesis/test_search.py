@@ -11,7 +11,7 @@ from memory.models import ToolCall
 from memory.readers import read_document
 from reflection.synthesis import Lesson, synthesise
 from reflection.synthesis.atoms import Family
-from reflection.synthesis.cases import Evidence
+from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.grammar import Grammar
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.vocabulary import Vocabulary
@@ -57,11 +57,11 @@ def test_every_atom_agrees_with_the_evaluator_where_its_values_are_known(project
     words = (
         "Pack 2 nut parts within 3 days of due, 50% of the cap, by 14:30 on Monday; never --now or rush in the note."
     )
-    evidence, mentions = Evidence(Lesson(project, "pack", words, [(last.pk, None)])), Mentions(words, "pack")
+    evidence, mentions = LabelledCases(Lesson(project, "pack", words, [(last.pk, None)])), Mentions(words, "pack")
 
     atoms = Grammar(evidence, mentions, Vocabulary(evidence, mentions, {})).atoms()
 
-    assert {atom.family for atom in atoms} == set(Family) - {Family.GIVEN}
+    assert {atom.family for atom in atoms} == set(Family) - {Family.WRITTEN}
     kinds = {(atom.subject, atom.side[:1], atom.cel[:1]): atom for atom in atoms}.values()
     for atom in kinds:
         stopped = evidence.stopped_by(atom.cel)
@@ -221,11 +221,11 @@ def test_the_sample_and_its_queries_are_bounded(project, monkeypatch):
     monkeypatch.setattr("reflection.conditions.sample.NEWEST_CALLS", 5)
     lesson = refunds(project, "At most 20.")
     with CaptureQueriesContext(connection) as few:
-        Evidence(lesson)
+        LabelledCases(lesson)
     for amount in range(12):
         sample.episode(project, sample.refund(amount), outcome="passed")
 
     with CaptureQueriesContext(connection) as many:
-        evidence = Evidence(lesson)
+        evidence = LabelledCases(lesson)
 
     assert (len(evidence.cases), len(evidence.faults), len(many)) == (6, 1, len(few))
