@@ -1,6 +1,6 @@
 """The closures that read facts and variables, and those that decide which of their operands to evaluate."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import datetime
 from typing import Any
 
@@ -105,26 +105,26 @@ def has(target: Closure, name: str) -> Closure:
 
 
 def logic(operands: Sequence[Closure], *, decisive: bool) -> Closure:
-    """`||` where True is decisive and `&&` where False is. A decisive operand wins over an unknown one."""
-    otherwise = not decisive
+    """`||` where True is decisive and `&&` where False is."""
+    return lambda run: _decide(run, operands, decisive)
 
-    def decide(run: Evaluation) -> bool:
-        unknown = None
-        for operand in operands:
-            try:
-                value = operand(run)
-                if value is decisive:
-                    return bool(value)
-                if value is not otherwise:
-                    raise wrong_type(value, "true or false")
-            except UnknownError as error:
-                run.charge(_STEPS_TO_RECOVER)
-                unknown = unknown or str(error)
-        if unknown:
-            raise UnknownError(unknown)
-        return otherwise
 
-    return decide
+def _decide(run: Evaluation, operands: Iterable[Closure], decisive: bool) -> bool:
+    """Evaluate operands until one is decisive. It wins over any that are unknown."""
+    unknown = None
+    for operand in operands:
+        try:
+            value = operand(run)
+            if value is decisive:
+                return decisive
+            if type(value) is not bool:
+                raise wrong_type(value, "true or false")
+        except UnknownError as error:
+            run.charge(_STEPS_TO_RECOVER)
+            unknown = unknown or str(error)
+    if unknown:
+        raise UnknownError(unknown)
+    return not decisive
 
 
 def choice(test: Closure, then: Closure, otherwise: Closure) -> Closure:
@@ -150,28 +150,14 @@ def bound_value(run: Evaluation, source: Closure) -> Any:
 
 def quantifier(slot: int, source: Closure, body: Closure, steps: int, *, decisive: bool) -> Closure:
     """`exists` where True is decisive and `all` where False is."""
-    otherwise = not decisive
 
-    def decide(run: Evaluation) -> bool:
-        unknown = None
-        variables = run.variables
+    def body_for_each_item(run: Evaluation) -> Iterator[Closure]:
         for item in _iterable(source(run)):
             run.charge(steps)
-            variables[slot] = item
-            try:
-                value = body(run)
-                if value is decisive:
-                    return bool(value)
-                if value is not otherwise:
-                    raise wrong_type(value, "true or false")
-            except UnknownError as error:
-                run.charge(_STEPS_TO_RECOVER)
-                unknown = unknown or str(error)
-        if unknown:
-            raise UnknownError(unknown)
-        return otherwise
+            run.variables[slot] = item
+            yield body
 
-    return decide
+    return lambda run: _decide(run, body_for_each_item(run), decisive)
 
 
 def collector(slot: int, source: Closure, body: Closure, steps: int, *, filters: bool) -> Closure:

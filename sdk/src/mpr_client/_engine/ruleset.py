@@ -62,8 +62,10 @@ class Decision:
         """Whether only rules that ask stand in the call's way, and nobody has been asked yet."""
         if self.allowed or self.hold:
             return False
-        blocking = [result for result in self.results if result.blocks]
-        return bool(blocking) and all(result.asks for result in blocking)
+        for result in self.results:
+            if result.blocks and not result.asks:
+                return False
+        return any(result.blocks for result in self.results)
 
 
 class _Check:

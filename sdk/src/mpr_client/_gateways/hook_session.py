@@ -52,7 +52,7 @@ def handle(event: Event, url: str, token: str) -> Reply:
     session_id = _text_in(event, "session_id")
     if len(session_id) > NAME_CHARACTERS:
         raise ValueError(f"The session_id is longer than {NAME_CHARACTERS} characters.")
-    # Most events make no request, and importing urllib would add a third to their time.
+    # Most events make no request, and importing urllib would add a quarter to their time.
     backend = Backend(lazy(lambda: http_transport(url, token)), folder_for(base_of(url), token, None))
     path = _folder(backend) / f"{hashlib.sha256(session_id.encode()).hexdigest()[:32]}.sqlite3"
     try:

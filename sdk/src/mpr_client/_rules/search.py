@@ -10,7 +10,8 @@ from mpr_client._rules.advice import Rule, tools_of
 SATURATION = 1.2
 LENGTH_WEIGHT = 0.75
 
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+# Compiled at its first use, since its ranges are slow to compile and `mpr-hook` imports this for every event.
+_WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+"
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ENDING = re.compile(r"(?<=\w{3})(?:ications?|ations?|ions?|y?ings?|ie[sd]|e[sd]|(?<!s)s|e|y|yed|ys)$")
 _DOUBLED = re.compile(r"([^\W\d])\1$")
@@ -43,5 +44,5 @@ class SearchIndex:
 
 def _terms(text: str) -> list[str]:
     """Words without their endings, so that "cancelled" and "cancellation" both find "cancel"."""
-    words = _WORD.findall(_CAMEL_HUMP.sub(" ", text).casefold())
+    words = re.findall(_WORD, _CAMEL_HUMP.sub(" ", text).casefold())
     return [_DOUBLED.sub(r"\1", _ENDING.sub("", word)) for word in words if not _COMMON.fullmatch(word)]
