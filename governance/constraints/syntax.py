@@ -1,7 +1,7 @@
 """Reads the syntax tree out of cel-expr-python.
 
 The library gives its tree only as a serialised `cel.expr.ParsedExpr`, and ships no Python classes for that message,
-so this reads the protobuf wire format. The field numbers are those of cel/expr/syntax.proto.
+so this reads its fields by number. The numbers are those of cel/expr/syntax.proto.
 """
 
 import struct
@@ -9,7 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-_VARINT, _FIXED64, _LENGTH_DELIMITED = 0, 1, 2
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,19 +35,8 @@ class TooDeepError(Exception):
 class _Message:
     def __init__(self, data: bytes) -> None:
         self.fields: defaultdict[int, list[Any]] = defaultdict(list)
-        position = 0
-        while position < len(data):
-            tag, position = _varint(data, position)
-            if tag & 7 == _VARINT:
-                number, position = _varint(data, position)
-                self.fields[tag >> 3].append(number)
-                continue
-            if tag & 7 == _LENGTH_DELIMITED:
-                length, position = _varint(data, position)
-            else:
-                length = 8 if tag & 7 == _FIXED64 else 4
-            self.fields[tag >> 3].append(data[position : position + length])
-            position += length
+        for field in UnknownFieldSet(Empty.FromString(data)):  # type: ignore[attr-defined]
+            self.fields[field.field_number].append(field.data)
 
     def has(self, field: int) -> bool:
         return bool(self.fields[field])
@@ -63,17 +53,6 @@ class _Message:
 
     def messages(self, field: int) -> list["_Message"]:
         return [_Message(data) for data in self.fields[field]]
-
-
-def _varint(data: bytes, position: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        byte = data[position]
-        position += 1
-        value |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            return value, position
 
 
 def read_syntax(serialised: bytes, *, max_depth: int) -> Expr:
@@ -120,7 +99,7 @@ def _read_constant(constant: _Message, offset: int) -> Expr:
     if constant.has(3):
         return Expr("constant", offset, value=constant.integer(3))
     if constant.has(5):
-        return Expr("constant", offset, value=struct.unpack("<d", constant.fields[5][0])[0])
+        return Expr("constant", offset, value=struct.unpack("<d", constant.fields[5][0].to_bytes(8, "little"))[0])
     if constant.has(6):
         return Expr("constant", offset, value=constant.text(6))
     return Expr("unsigned integers" if constant.has(4) else "bytes", offset)

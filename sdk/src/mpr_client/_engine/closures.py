@@ -116,7 +116,7 @@ def _decide(run: Evaluation, operands: Iterable[Closure], decisive: bool) -> boo
         try:
             value = operand(run)
             if value is decisive:
-                return decisive
+                return bool(value)
             if type(value) is not bool:
                 raise wrong_type(value, "true or false")
         except UnknownError as error:
