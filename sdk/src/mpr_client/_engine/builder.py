@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from . import closures, functions, joins
+from . import closures, functions, joins, shortcuts
 from .closures import Closure
 from .facts import BudgetError, Evaluation, Facts
 from .history import History
@@ -55,7 +55,7 @@ class Build:
         if usage := self._usage.of_result.get(node):
             return closures.result(operands[0], usage)
         if op == "field":
-            return closures.field(operands[0], node.name)
+            return self._field(node, operands[0], scope)
         if op == "has":
             return closures.has(operands[0], node.name)
         if op in ("and", "or"):
@@ -67,6 +67,14 @@ class Build:
     def _constant(self, node: Node, value: Any) -> Closure:
         self.constants[node] = value
         return lambda run: value
+
+    def _field(self, node: Node, target: Closure, scope: dict[str, int]) -> Closure:
+        general, owner = closures.field(target, node.name), node.operands[0]
+        if owner.op == "args":
+            return shortcuts.argument(node.name, general)
+        if owner.op == "var":
+            return shortcuts.field_of_variable(scope[owner.name], node.name, general)
+        return general
 
     def _binder(self, node: Node, scope: dict[str, int]) -> Closure:
         slot = self.slots[node] = len(self.slots)
@@ -102,6 +110,11 @@ class Build:
         if len(operands) != 2:
             return lambda run: function(run, *[operand(run) for operand in operands])
         left, right = operands
+        if node.operands[1] in self.constants:
+            return shortcuts.against_constant(node.op, left, self.constants[node.operands[1]], function)
+        if node.operands[0] in self.constants:
+            constant = self.constants[node.operands[0]]
+            return lambda run: function(run, constant, right(run))
         return lambda run: function(run, left(run), right(run))
 
     def _function_for(self, node: Node) -> functions.Function:
@@ -137,3 +150,7 @@ class RecordingBuild(Build):
             return value
 
         return record
+
+    def _field(self, node: Node, target: Closure, scope: dict[str, int]) -> Closure:
+        """A shortcut would pass over the target, and leave it unrecorded."""
+        return closures.field(target, node.name)
