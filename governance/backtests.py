@@ -80,7 +80,7 @@ def new_backtest(project: Project, tool: str, constraint: Mapping[str, Any], run
 
 
 def sample_backtests(project: Project, tool: str, constraints: Sequence[Mapping[str, Any]]) -> list[Backtest]:
-    """Unsaved backtests, tried at once on the tool's newest episodes. Where those are all of them, they are done."""
+    """Run unsaved backtests now, on the tool's newest episodes. If it has no others, the backtests are done."""
     backtests = [new_backtest(project, tool, each) for each in constraints]
     if not backtests:
         return []
@@ -121,7 +121,7 @@ def run_part(part: BacktestPart) -> None:
 
 
 def has_passed_episodes(backtest: Backtest) -> bool:
-    """Without one in its scope, a backtest blocks no passed episode whatever its condition."""
+    """Whether its scope has a passed episode. If not, blocking none of them proves nothing."""
     return _episodes_in_scope(backtest, episode__outcome=Outcome.PASSED).exists()
 
 
@@ -144,13 +144,13 @@ def explain_blocks(backtest: Backtest, blocked: Sequence[Block]) -> list[Block]:
 
 @contextmanager
 def _companions_of(backtest: Backtest) -> Iterator[list[Backtest]]:
-    """Waiting backtests of the same calls. Reading calls costs more than checking them, so one pass serves them all.
+    """Claim other waiting backtests of the same calls, to share one pass: reading calls costs more than checking.
 
-    They are only put off meanwhile, so that each runs by itself if this attempt is lost.
+    They are only postponed meanwhile, so that each runs by itself if this attempt is lost.
     """
     scope = {"project": backtest.project_id, "tool": backtest.tool, "tools": backtest.tools, "run": backtest.run_id}
     waiting, now = Backtest.objects.filter(state=JobState.WAITING, **scope), timezone.now()
-    # An earlier attempt that was killed has left its companions put off.
+    # An earlier attempt that was killed has left its companions postponed.
     free = waiting if backtest.attempts > 1 else waiting.filter(due_at__lte=now)
     companions = list(free.order_by("pk")[:MOST_COMPANIONS])
     held = waiting.filter(pk__in=[each.pk for each in companions])
@@ -185,7 +185,7 @@ def _finished(backtest: Backtest, result: _Result, episodes: int) -> dict[str, A
 def _check(backtests: Sequence[Backtest], episode_ids: list[int], *, job: Job | None = None) -> list[_Result]:
     calls = RecordedCalls(backtests[0].scope, *(each.program for each in backtests))
     checks = [(Condition(each.program).verdict, each.on_unknown, _Result()) for each in backtests]
-    # Rivals are much alike, and most calls satisfy them all. Any other call is put to each as an agent would put it.
+    # Most calls satisfy every condition, which one combined check shows. The rest are checked against each.
     all_of_them = conjunction([each.program for each in backtests])
     checked = 0
     for start in range(0, len(episode_ids), EPISODES_PER_QUERY):

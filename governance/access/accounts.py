@@ -58,7 +58,7 @@ def join_as_new_user(*, invitation: Invitation, username: str, password: str) ->
 
 
 def add_agent(*, actor: Actor, username: str) -> Member:
-    """Give an agent an account to hold its tokens, or take back one that was removed. Other accounts are invited."""
+    """Give an agent an account to hold its tokens, or add a removed agent again. Other accounts are invited."""
     actor.require(Role.ADMIN)
     with locked(actor.project):
         user = find_user(username)
@@ -106,19 +106,23 @@ def issue_reset(*, actor: Actor, user: User, single_sign_on: bool) -> str:
         raise refusal
     with transaction.atomic():
         _record(user, actor.name, "password.reset_issued")
-        return signing.dumps([user.pk, actor.project.pk, actor.name, _standing(user)], salt="reset")
+        return signing.dumps([user.pk, actor.project.pk, actor.name, _account_digest(user)], salt="reset")
 
 
 def find_reset(key: str) -> Reset | None:
-    """A key ends with time, use, a newer key, the member's next sign-in, or a change in their or its issuer's role."""
+    """None once the key has expired, was used or replaced, or after a sign-in or a change in either user's role."""
     try:
-        pk, project, issuer, standing = signing.loads(key, salt="reset", max_age=RESET_LIFE)
+        pk, project, issuer, digest = signing.loads(key, salt="reset", max_age=RESET_LIFE)
     except signing.BadSignature:
         return None
     user = User.objects.filter(pk=pk, is_active=True).first()
     admins = Q(is_superuser=True) | Q(memberships__project=project, memberships__role=Role.ADMIN)
-    vouched_for = User.objects.filter(admins, username=issuer, is_active=True).exists()
-    return Reset(user, issuer) if user and vouched_for and constant_time_compare(standing, _standing(user)) else None
+    issuer_is_admin = User.objects.filter(admins, username=issuer, is_active=True).exists()
+    return (
+        Reset(user, issuer)
+        if user and issuer_is_admin and constant_time_compare(digest, _account_digest(user))
+        else None
+    )
 
 
 def reset_password(*, reset: Reset, password: str) -> None:
@@ -157,7 +161,7 @@ def _set_password(user: User, password: str) -> None:
     user.save()
 
 
-def _standing(user: User) -> str:
+def _account_digest(user: User) -> str:
     """A digest that changes with the account, and with each event about it, such as a new role or a newer link."""
     projects = list(user.memberships.order_by("project_id").values_list("project_id", flat=True))
     events = AuditEvent.objects.filter(project__in=projects, subject=f"user {user.username}").count()

@@ -25,7 +25,7 @@ class Actor:
 
 
 def actor_for(user: User, project: Project) -> Actor | None:
-    """None for an outsider."""
+    """The user as an actor in this project, or None if they are not a member."""
     if user.is_superuser:
         return Actor(project, Role.ADMIN, user.username, user)
     member = Member.objects.filter(project=project, user=user).first()
@@ -38,12 +38,12 @@ def is_admin(user: User, project: Project) -> bool:
 
 
 def shell(project: Project) -> Actor:
-    """Whoever runs a command on the server. They can read the database, so no role holds them back."""
+    """Whoever runs a command on the server. They can read the database, so they act as an admin."""
     return Actor(project, Role.ADMIN, "the shell")
 
 
 def on_behalf_of(project: Project, user: User | None, name: str) -> Actor:
-    """Background work that someone set off. It may propose in their name, and never decide."""
+    """The actor for a background job that someone started. It may propose in their name, and never decide."""
     return Actor(project, Role.QA, name, user)
 
 

@@ -59,7 +59,7 @@ def set_role(*, actor: Actor, user: User, role: str) -> Member:
         before = member.role
         if before != _checked_role(role):
             if before and lesser_role(before, role) == role:
-                _step_down(actor, member)
+                _prepare_demotion(actor, member)
             member.role = role
             member.save()
             action = "member.changed" if before else "member.added"
@@ -74,7 +74,7 @@ def remove_member(*, actor: Actor, user: User) -> None:
         member = actor.project.members.filter(user=user).first()
         if member is None:
             raise ConflictError(f"{user.username} is not a member.")
-        _step_down(actor, member)
+        _prepare_demotion(actor, member)
         member.delete()
         audit.record(actor, "member.removed", f"user {user.username}", before=member.role)
 
@@ -134,7 +134,7 @@ def _checked_role(role: str) -> str:
     return role
 
 
-def _step_down(actor: Actor, member: Member) -> None:
+def _prepare_demotion(actor: Actor, member: Member) -> None:
     """Check that a member can lose their role, and cancel the invitations by which they could take it back."""
     if refusal := demotion_refusal(member):
         raise refusal

@@ -1,4 +1,4 @@
-"""Ways in that need no password: sign-in links, and the link that creates the site's owner."""
+"""Access without a password: sign-in links, and the link that creates the site's owner."""
 
 from datetime import timedelta
 
@@ -18,11 +18,11 @@ def sign_in_key(user: User) -> str:
 
 def user_of_key(key: str) -> User | None:
     try:
-        pk, password_mark = signing.loads(key, salt="sign-in", max_age=LINK_LIFE)
+        pk, password_hash = signing.loads(key, salt="sign-in", max_age=LINK_LIFE)
     except signing.BadSignature:
         return None
     user = User.objects.filter(pk=pk, is_active=True).first()
-    return user if user and constant_time_compare(password_mark, user.get_session_auth_hash()[:16]) else None
+    return user if user and constant_time_compare(password_hash, user.get_session_auth_hash()[:16]) else None
 
 
 def needs_owner() -> bool:

@@ -44,7 +44,7 @@ def create_account(*, subject: str, claims: Mapping[str, Any]) -> User:
 
 
 def link_account(*, user: User, subject: str) -> None:
-    """Tie an account to an identity. The caller has seen one person sign in to both."""
+    """Tie an account to an identity. The caller must have seen one person sign in to both."""
     if account_of(subject) == user:
         return
     with transaction.atomic():

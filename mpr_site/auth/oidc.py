@@ -54,14 +54,14 @@ def discover(issuer: str) -> dict[str, Any]:
     }
 
 
-class _Discovering:
+class _DiscoveredSettings:
     @staticmethod
     def get_settings(name: str, *default: Any) -> Any:
         discovered = discover(settings.OIDC_ISSUER)
         return discovered[name] if name in discovered else getattr(settings, name, *default)
 
 
-class _Exchange(_Discovering, OIDCAuthenticationBackend):  # type: ignore[misc]
+class _Exchange(_DiscoveredSettings, OIDCAuthenticationBackend):  # type: ignore[misc]
     def get_token(self, payload: dict[str, str]) -> Any:
         """RFC 6749, 2.3.1 wants the secret form-encoded in a Basic header, which the library leaves out."""
         if self.get_settings("OIDC_TOKEN_USE_BASIC_AUTH"):
@@ -97,7 +97,7 @@ class _Exchange(_Discovering, OIDCAuthenticationBackend):  # type: ignore[misc]
 
 
 class Backend(BaseBackend):
-    """Django builds each backend for every request, so the part that needs the provider is kept apart."""
+    """Django builds each backend for every request, so what contacts the provider is left to `_Exchange`."""
 
     def authenticate(self, request: HttpRequest | None, **credentials: Any) -> Any:
         if not settings.OIDC_ENABLED:
@@ -114,18 +114,18 @@ class Backend(BaseBackend):
         return ModelBackend().get_user(user_id)
 
 
-class _Start(_Discovering, OIDCAuthenticationRequestView):  # type: ignore[misc]
+class _Start(_DiscoveredSettings, OIDCAuthenticationRequestView):  # type: ignore[misc]
     pass
 
 
-class _Callback(_Discovering, OIDCAuthenticationCallbackView):  # type: ignore[misc]
+class _Callback(_DiscoveredSettings, OIDCAuthenticationCallbackView):  # type: ignore[misc]
     def login_failure(self) -> HttpResponse:
         return _failure(403, "The provider did not sign you in, or your account here is closed.")
 
 
-def _explaining(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+def _with_error_pages(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
     @never_cache
-    def explained(request: HttpRequest) -> HttpResponse:
+    def wrapped(request: HttpRequest) -> HttpResponse:
         _require_enabled()
         try:
             return view(request)
@@ -138,7 +138,7 @@ def _explaining(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRe
             logger.error("The OpenID provider's answer is missing or incomplete: %s", error)
             return _failure(502, "The provider cannot be reached, or refuses this site. The server's log says more.")
 
-    return explained
+    return wrapped
 
 
 def _require_enabled() -> None:
@@ -165,7 +165,7 @@ def link_page(request: Request) -> HttpResponse:
 
 
 urlpatterns = [
-    path("authenticate", _explaining(_Start.as_view()), name="oidc_authentication_init"),
-    path("callback", _explaining(_Callback.as_view()), name="oidc_authentication_callback"),
+    path("authenticate", _with_error_pages(_Start.as_view()), name="oidc_authentication_init"),
+    path("callback", _with_error_pages(_Callback.as_view()), name="oidc_authentication_callback"),
     path("link", page(SIGNED_IN, link=_start_linking)(link_page), name="oidc-link"),
 ]

@@ -76,21 +76,21 @@ def tool_names(scope: Sequence[str], joiner: str = " ") -> SafeString:
 
 
 @register.filter
-def when(moment: datetime) -> SafeString:
+def when(at: datetime) -> SafeString:
     """How long ago within the last week, and otherwise the date."""
-    age = timezone.now() - moment
+    age = timezone.now() - at
     if abs(age) < timedelta(minutes=1):
         text = "just now"
     elif timedelta() < age < timedelta(days=7):
         text = next(f"{age // unit} {name} ago" for name, unit in UNITS if age >= unit)
     else:
-        text = f"{moment.day} {moment:%b %Y}"
-    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exactly(moment), text)
+        text = f"{at.day} {at:%b %Y}"
+    return format_html('<time datetime="{}" title="{}">{}</time>', at.isoformat(), exactly(at), text)
 
 
 @register.filter
-def exactly(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def exactly(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 @register.filter
@@ -129,14 +129,12 @@ def symptom_label(symptom: str, tool: str = "") -> str:
 
 
 @register.filter
-def gist(state: Any) -> str:
+def state_summary(state: Any) -> str:
     """An audit event's state on one line, without its digests."""
     if not isinstance(state, dict):
         return str(state)
-    telling = {name: value for name, value in state.items() if "digest" not in name and value not in ("", None)}
-    parts = (
-        f"{name}: {', '.join(map(str, each)) if isinstance(each, list) else each}" for name, each in telling.items()
-    )
+    shown = {name: value for name, value in state.items() if "digest" not in name and value not in ("", None)}
+    parts = (f"{name}: {', '.join(map(str, each)) if isinstance(each, list) else each}" for name, each in shown.items())
     return excerpt(" · ".join(parts), 200) or "Details"
 
 
@@ -163,7 +161,7 @@ def expectation(outcome: str) -> str:
 
 @register.filter
 def chip_label(text: str) -> str:
-    """The telling part of `seen(...).cabin` or `calls("refund")`."""
+    """A short label for an expression: .cabin for `seen(...).cabin`, and refund for `calls("refund")`."""
     if text.startswith("calls("):
         return text.removeprefix('calls("').removesuffix('")')
     return text.rpartition(")")[2] or text

@@ -18,7 +18,7 @@ register = template.Library()
 
 
 @dataclass(frozen=True)
-class Place:
+class Link:
     name: str
     label: str
     icon: str
@@ -28,33 +28,33 @@ class Place:
 
 SIDEBAR = {
     "": [
-        Place("overview", "Overview", "overview", "o"),
-        Place("inbox", "Inbox", "bell", "i"),
-        Place("queue", "QA queue", "queue", "q"),
-        Place("proposals", "Review queue", "proposal", "p"),
-        Place("holds", "Holds", "pause", "h"),
-        Place("stale", "Stale rules", "clock", "s"),
-        Place("feedback", "My feedback", "comment", "f"),
+        Link("overview", "Overview", "overview", "o"),
+        Link("inbox", "Inbox", "bell", "i"),
+        Link("queue", "QA queue", "queue", "q"),
+        Link("proposals", "Review queue", "proposal", "p"),
+        Link("holds", "Holds", "pause", "h"),
+        Link("stale", "Stale rules", "clock", "s"),
+        Link("feedback", "My feedback", "comment", "f"),
     ],
     "Memory": [
-        Place("episodes", "Episodes", "episode", "e"),
-        Place("reflections", "Reflections", "reflection"),
-        Place("rules", "Rules", "rule", "r", Role.AGENT),
-        Place("policies", "Written policies", "document"),
-        Place("tools", "Tools", "tool"),
+        Link("episodes", "Episodes", "episode", "e"),
+        Link("reflections", "Reflections", "reflection"),
+        Link("rules", "Rules", "rule", "r", Role.AGENT),
+        Link("policies", "Written policies", "document"),
+        Link("tools", "Tools", "tool"),
     ],
     "Evidence": [
-        Place("backtests", "Backtests", "backtest", "b"),
-        Place("decisions", "Decisions", "block", "d"),
-        Place("runs", "Runs", "run"),
+        Link("backtests", "Backtests", "backtest", "b"),
+        Link("decisions", "Decisions", "block", "d"),
+        Link("runs", "Runs", "run"),
     ],
     "Project": [
-        Place("uploads", "Uploads", "upload", "u"),
-        Place("members", "Members", "members", role=Role.ADMIN),
-        Place("tokens", "Tokens", "key", role=Role.AGENT),
-        Place("deliveries", "Deliveries", "send", role=Role.ADMIN),
-        Place("audit", "Audit log", "audit"),
-        Place("settings", "Settings", "settings", role=Role.ADMIN),
+        Link("uploads", "Uploads", "upload", "u"),
+        Link("members", "Members", "members", role=Role.ADMIN),
+        Link("tokens", "Tokens", "key", role=Role.AGENT),
+        Link("deliveries", "Deliveries", "send", role=Role.ADMIN),
+        Link("audit", "Audit log", "audit"),
+        Link("settings", "Settings", "settings", role=Role.ADMIN),
     ],
 }
 
@@ -80,7 +80,7 @@ def action(context: template.Context, name: str) -> dict[str, str]:
 
 @register.simple_tag(takes_context=True)
 def sidebar(context: template.Context) -> dict[str, list[dict[str, Any]]]:
-    """The places that the actor may open, by section."""
+    """The links that the actor may open, by section."""
     request: Request = context["request"]
     counts = {}
     if request.actor.has(Role.QA):
@@ -91,9 +91,9 @@ def sidebar(context: template.Context) -> dict[str, list[dict[str, Any]]]:
     current = [*request.path.split("/"), ""][3] or "overview"
     return {
         section: [
-            {"place": place, "count": counts.get(place.name), "current": place.name == current}
-            for place in places
-            if request.actor.has(place.role)
+            {"link": link, "count": counts.get(link.name), "current": link.name == current}
+            for link in links
+            if request.actor.has(link.role)
         ]
-        for section, places in SIDEBAR.items()
+        for section, links in SIDEBAR.items()
     }

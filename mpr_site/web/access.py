@@ -1,7 +1,7 @@
 """Who may open a page, and what happens when one of its forms is posted.
 
 A form posts to its own page and names an action in `do`. When the action is refused, the page is drawn again, with the
-refusal beside that form and the input kept. So it is after signing in again. A form that is sent twice acts once.
+refusal beside that form and the input kept, as it is after signing in again. A form that is sent twice acts once.
 """
 
 from collections.abc import Callable
@@ -33,6 +33,8 @@ View = Callable[..., HttpResponseBase]
 
 @dataclass
 class Refusal:
+    """A refused action. Unless its form has `shown` the error, the top of the page does."""
+
     action: str
     error: RefusedError
     shown: bool = False
@@ -65,7 +67,7 @@ def page(audience: str, /, **actions: View) -> Callable[[View], View]:
             if response := submission.earlier_response():
                 return response
             if audience != ANYONE and not request.user.is_authenticated:
-                return interrupt(request, redirect_to_login(request.get_full_path()))
+                return session_ended(request, redirect_to_login(request.get_full_path()))
             if audience in Role.values:
                 _enter_project(request, arguments.pop("slug"), audience)
 
@@ -87,7 +89,7 @@ def page(audience: str, /, **actions: View) -> Callable[[View], View]:
     return decorate
 
 
-def interrupt(request: HttpRequest, redirect: HttpResponseBase) -> HttpResponseBase:
+def session_ended(request: HttpRequest, redirect: HttpResponseBase) -> HttpResponseBase:
     """Answer a request whose session or CSRF token has ended, without losing what was typed."""
     if "HX-Request" in request.headers:
         return trigger_client_event(reswap(HttpResponseStopPolling(), "none"), "signed-out")

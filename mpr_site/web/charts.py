@@ -1,4 +1,4 @@
-"""Where a chart's marks go. Places are percentages of the plot, which templates/charts/ draws as SVG."""
+"""The layout of charts. Coordinates are percentages of the plot, which templates/charts/ draws as SVG."""
 
 import math
 from collections.abc import Sequence
@@ -8,23 +8,23 @@ MOST_LABELS = 5
 
 
 @dataclass(frozen=True)
-class Place:
+class Point:
     x: float
     y: float = 0
     text: str = ""
 
     @property
     def value(self) -> str:
-        """What its height stands for in a chart of shares."""
+        """The percentage that this point shows, in a chart of shares."""
         return f"{100 - self.y:.0f}%"
 
 
 @dataclass(frozen=True)
-class Reading:
+class Share:
     """A share from 0 to 1, or None for a slot that has none."""
 
     label: str
-    share: float | None
+    value: float | None
     note: str = ""
     interval: tuple[float, float] | None = None
 
@@ -41,33 +41,33 @@ class Segment:
 
 @dataclass(frozen=True)
 class Chart:
-    gridlines: list[Place]
-    labels: list[Place]
-    points: Sequence[Place] = ()
-    marks: Sequence[Place] = ()
-    intervals: Sequence[tuple[Place, Place]] = ()
+    gridlines: list[Point]
+    labels: list[Point]
+    points: Sequence[Point] = ()
+    marks: Sequence[Point] = ()
+    intervals: Sequence[tuple[Point, Point]] = ()
     segments: Sequence[Segment] = ()
 
 
-def share_chart(readings: Sequence[Reading], marks: Sequence[tuple[float, str]] = ()) -> Chart:
-    """A line from 0 to 100%. A mark stands at a slot's index, or between two."""
+def share_chart(shares: Sequence[Share], marks: Sequence[tuple[float, str]] = ()) -> Chart:
+    """A line chart from 0 to 100%. Each mark is a position on the x axis, which may be fractional, and a text."""
 
-    def place(index: float, share: float, text: str = "") -> Place:
-        return Place(_centre(index, len(readings)), round(100 - share * 100, 2), text)
+    def point(index: float, share: float, text: str = "") -> Point:
+        return Point(_centre(index, len(shares)), round(100 - share * 100, 2), text)
 
     return Chart(
-        gridlines=[Place(0, 100 - share, f"{share}%") for share in (0, 50, 100)],
-        labels=_labels([reading.label for reading in readings]),
+        gridlines=[Point(0, 100 - share, f"{share}%") for share in (0, 50, 100)],
+        labels=_labels([each.label for each in shares]),
         points=[
-            place(index, reading.share, f"{reading.label}: {reading.share:.0%} {reading.note}".strip())
-            for index, reading in enumerate(readings)
-            if reading.share is not None
+            point(index, each.value, f"{each.label}: {each.value:.0%} {each.note}".strip())
+            for index, each in enumerate(shares)
+            if each.value is not None
         ],
-        marks=[place(index, 1, text) for index, text in marks],
+        marks=[point(index, 1, text) for index, text in marks],
         intervals=[
-            (place(index, reading.interval[0]), place(index, reading.interval[1]))
-            for index, reading in enumerate(readings)
-            if reading.interval
+            (point(index, each.interval[0]), point(index, each.interval[1]))
+            for index, each in enumerate(shares)
+            if each.interval
         ],
     )
 
@@ -85,7 +85,7 @@ def column_chart(labels: Sequence[str], series: Sequence[tuple[str, str, Sequenc
                 height = round(100 * counts[index] / top, 2)
                 y = round(y - height, 2)
                 segments.append(Segment(x, y, round(width, 2), height, colour, f"{label}: {counts[index]:,} {name}"))
-    gridlines = [Place(0, 100 - share, _short(top * share // 100)) for share in (0, 50, 100)]
+    gridlines = [Point(0, 100 - share, _short(top * share // 100)) for share in (0, 50, 100)]
     return Chart(gridlines, _labels(labels), segments=segments)
 
 
@@ -93,14 +93,14 @@ def _centre(index: float, slots: int) -> float:
     return round(100 * (index + 0.5) / slots, 2)
 
 
-def _labels(labels: Sequence[str]) -> list[Place]:
-    """Evenly spread, and ending with the last."""
+def _labels(labels: Sequence[str]) -> list[Point]:
+    """A few evenly spaced labels for the x axis, the last among them."""
     stride = math.ceil(len(labels) / MOST_LABELS) or 1
-    return [Place(_centre(index, len(labels)), text=labels[index]) for index in range(len(labels) - 1, -1, -stride)]
+    return [Point(_centre(index, len(labels)), text=labels[index]) for index in range(len(labels) - 1, -1, -stride)]
 
 
 def _round_up(count: int) -> int:
-    """A round number whose half is whole."""
+    """The smallest even, round number that is at least `count`, for the top of the y axis."""
     unit: int = 10 ** (len(str(count)) - 1)
     return next(step * unit for step in (2, 4, 6, 8, 10) if step * unit >= count)
 

@@ -35,7 +35,7 @@ def spec_rows(content: RuleContent) -> list[tuple[str, str]]:
 
 
 def compare(before: RuleContent, after: RuleContent) -> list[FieldDiff]:
-    """Each field that either of them fills."""
+    """A diff of each field that is not empty in both."""
     old, new = _all_parts(before), _all_parts(after)
     return [
         FieldDiff(label, word_diff(old[name], new[name])) for name, label in PARTS.items() if old[name] or new[name]
@@ -80,7 +80,7 @@ def _all_parts(content: RuleContent) -> dict[str, str]:
 
 
 def _without_removed(pieces: list[Piece]) -> list[Piece]:
-    """Beside the base, removed words need not be repeated, unless nothing came in their place."""
+    """Drop the removed words, which the base's column shows, unless nothing was added."""
     return (
         [piece for piece in pieces if piece[0] != "removed"] if any(kind == "added" for kind, _ in pieces) else pieces
     )

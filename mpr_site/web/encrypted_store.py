@@ -14,7 +14,7 @@ from mpr_site.models import EncryptedValue
 
 
 class Entry:
-    """The place of one JSON value."""
+    """One JSON value, whose row id and encryption key are both derived from a secret."""
 
     def __init__(self, secret: str) -> None:
         derived = salted_hmac("encrypted store", secret, algorithm="sha512").digest()
@@ -26,7 +26,7 @@ class Entry:
         return row and json.loads(self._cipher.decrypt(row.value))
 
     def add(self, value: Any) -> bool:
-        """Store the value unless there is one. Of callers that come together, one gets True."""
+        """Store the value unless there is one. Of concurrent callers, one gets True."""
         return EncryptedValue.objects.get_or_create(pk=self._key, defaults={"value": self._encrypt(value)})[1]
 
     def replace(self, value: Any) -> None:
@@ -40,6 +40,6 @@ class Entry:
 
 
 def clear_expired() -> None:
-    """A value is kept for as long as a session lasts."""
+    """Delete the values that are older than a session can be."""
     oldest = timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)
     EncryptedValue.objects.filter(created_at__lt=oldest).delete()

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.urls import reverse
 
-from mpr_site.web.access import interrupt
+from mpr_site.web.access import session_ended
 from mpr_site.web.nonces import form_author
 from mpr_site.web.notices import notice
 from mpr_site.web.responses import show
@@ -19,12 +19,12 @@ def bad_request(request: HttpRequest, exception: Exception | None = None) -> Htt
 
 
 def forbidden(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-    return _framed(request, 403, "You may not open this page", str(exception or "") or "Ask one of the admins.")
+    return _error_page(request, 403, "You may not open this page", str(exception or "") or "Ask one of the admins.")
 
 
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
     advice = "The address may be mistyped, or belong to a project of which you are not a member."
-    return _framed(request, 404, "There is no such page", advice)
+    return _error_page(request, 404, "There is no such page", advice)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
@@ -32,18 +32,18 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def expired_form(request: HttpRequest, reason: str = "") -> HttpResponseBase:
-    """Answer a post that failed the CSRF check. Each sign-in changes the token, under every form that is open."""
+    """Answer a post that failed the CSRF check. Signing in changes the token, which expires every open form."""
     if request.user.is_authenticated:
         if request.path == reverse("sign-in"):
             return HttpResponseRedirect(LoginView(request=request).get_success_url())
         if response := Submission(request).earlier_response():
             return response
     if form_author(request) is not None:
-        return interrupt(request, HttpResponseRedirect(request.get_full_path()))
+        return session_ended(request, HttpResponseRedirect(request.get_full_path()))
     return notice(403, "That form has expired", "Go back, reload the page and send it again. Cookies must be on.")
 
 
-def _framed(request: HttpRequest, status: int, title: str, advice: str) -> HttpResponse:
+def _error_page(request: HttpRequest, status: int, title: str, advice: str) -> HttpResponse:
     if not hasattr(request, "actor"):
         return notice(status, title, advice)
     response = show(request, "errors/in_project.html", title=title, advice=advice)

@@ -1,4 +1,4 @@
-"""An episode's expected calls, set against the calls that it made."""
+"""An episode's expected calls, compared with the calls that it made."""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The forms for feedback, and for mending the draft that it led to."""
+"""The forms for feedback, and for editing the draft that it led to."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ class CommentForm(Form):
             self.fields["next_time"].help_text = "This becomes the rule, in your words. One box is enough."
 
     def clean(self) -> dict[str, Any]:
-        """A model reads the pin itself, so what was only preselected does not bind it. A group's tool does."""
+        """A model reads the pinned step itself, so a preselected fault and tool are dropped. A group's tool stays."""
         values = self.cleaned_data
         if self.errors:
             return values

@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 
 from memory.episodes.symptoms import Kind
 from memory.models import JobState, Project
-from mpr_site.web.lists import Filter, named
+from mpr_site.web.lists import Filter, as_options
 
 NO_SYMPTOM = "none"
 
@@ -21,7 +21,7 @@ BY_SYMPTOM = Filter(
 
 def by_tool(rows: QuerySet[Any], field: str = "tool") -> Filter:
     """Offers the tools that `rows` name."""
-    return Filter("tool", "Any tool", named(rows.order_by(field).values_list(field, flat=True).distinct()), field)
+    return Filter("tool", "Any tool", as_options(rows.order_by(field).values_list(field, flat=True).distinct()), field)
 
 
 def run_options(project: Project) -> list[tuple[int, str]]:

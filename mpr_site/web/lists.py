@@ -73,7 +73,7 @@ class Listing:
 
 
 class Choices:
-    """What the address chooses, among the filters and sorts that a list offers."""
+    """The search, filters and sort that the address selects, among those that a list offers."""
 
     def __init__(self, request: HttpRequest, filters: Sequence[Filter] = (), sorts: Sorts = BY_AGE) -> None:
         self.request = request
@@ -84,7 +84,7 @@ class Choices:
         self.condition = Q()
         self.menus: list[Menu] = []
         for each in filters:
-            offered = named([self.asked[each.name]]) if each.options is None else each.options
+            offered = as_options([self.asked[each.name]]) if each.options is None else each.options
             options = {str(value): str(label) for value, label in offered}
             # The default comes first and has no value, so that it stays out of the address.
             if each.default:
@@ -107,7 +107,7 @@ class Choices:
         return rows.filter(self.condition).order_by(*self.ordering)
 
     def matches(self, *texts: str) -> bool:
-        """The search, for rows that are not in the database."""
+        """Whether these texts match the search. For rows that are not in the database."""
         text = " ".join(texts).casefold()
         return all(word.casefold() in text for term in self.terms for word in term.split())
 
@@ -151,12 +151,12 @@ def paged(
 
 
 def bounded_count(rows: QuerySet[Any]) -> str:
-    """How many rows there are, at a cost that stops growing."""
+    """The number of rows, counted only up to `COUNTED_UP_TO`, and then shown as 1,000+."""
     return _bounded(rows.order_by())
 
 
 def count_in_state(jobs: QuerySet[Any], state: str) -> str:
-    """The order makes the database go by the index on a job's state, not through all of a project's jobs."""
+    """A bounded count of jobs. Ordering them makes the database use the index on their state."""
     return _bounded(jobs.filter(state=state).order_by("due_at"))
 
 
@@ -165,6 +165,6 @@ def _bounded(rows: QuerySet[Any]) -> str:
     return f"{COUNTED_UP_TO:,}+" if count > COUNTED_UP_TO else f"{count:,}"
 
 
-def named(values: Iterable[str]) -> list[tuple[str, str]]:
+def as_options(values: Iterable[str]) -> list[tuple[str, str]]:
     """Options that are their own labels."""
     return [(value, value) for value in values if value]

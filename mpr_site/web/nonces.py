@@ -1,4 +1,4 @@
-"""The hidden field that tells one copy of a form from another, and says to whom it was shown."""
+"""A form's nonce: a signed hidden field that identifies one rendering of it, and the user who was shown it."""
 
 import secrets
 

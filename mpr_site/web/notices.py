@@ -1,4 +1,4 @@
-"""A page that only says one thing, drawn without the session or the database."""
+"""A bare error page, drawn without the session or the database."""
 
 from django.http import HttpResponse
 from django.template.loader import render_to_string

@@ -14,7 +14,7 @@ from mpr_site.web.lists import bounded_count
 BLOCKS_SHOWN = 5
 DECISIONS_SHOWN = 5
 UNSATISFIED = (Verdict.VIOLATED, Verdict.UNKNOWN)
-MOST_TELLING_FIRST = (Outcome.PASSED, Outcome.UNRATED, Outcome.FAILED)
+OUTCOME_ORDER = (Outcome.PASSED, Outcome.UNRATED, Outcome.FAILED)
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class LiveResult:
 
 
 def blocks_of(backtest: Backtest) -> list[dict[str, Any]]:
-    """Blocks in episodes that passed come first, since they speak against the constraint."""
-    return sorted(backtest.blocked, key=lambda block: MOST_TELLING_FIRST.index(block["outcome"]))
+    """The blocked calls. Those in passed episodes come first, since they are the likely false positives."""
+    return sorted(backtest.blocked, key=lambda block: OUTCOME_ORDER.index(block["outcome"]))
 
 
 def backtest_result(backtest: Backtest, shown: Sequence[dict[str, Any]] | None = None) -> BacktestResult:

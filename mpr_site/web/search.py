@@ -33,7 +33,7 @@ def terms_of(query: str) -> list[str]:
 
 
 def condition(term: str, search: Search) -> Q:
-    """The term is found whole, or each of its words is."""
+    """Matches rows that hold the entire term, or else each of its words."""
     found = reduce(or_, (_matcher(each)(term) for each in search))
     words = term.split()
     return found | reduce(and_, (condition(word, search) for word in words)) if len(words) > 1 else found
@@ -79,9 +79,9 @@ SYMPTOM: Search = ["symptom", "symptom_tool", labelled("symptom", Kind.choices)]
 
 
 def indexed_episodes(project: Project, terms: Sequence[str], traits: Search = ()) -> Q:
-    """Narrows a search of episodes to those that the text index leaves. `traits` is the part that tallies can answer.
+    """Limit a search to the episodes that the text index finds. `traits` are the searched fields that tallies hold.
 
-    Where it leaves many, nothing is narrowed, since a page is then filled sooner by reading the episodes in order.
+    If it finds many, there is no limit, since a page is then filled sooner by reading the episodes in order.
     """
     # A term with a number may name episodes that lack its words, so it is tried by itself.
     groups = [[term for term in terms if " " not in term], *([term] for term in terms if " " in term)]

@@ -1,4 +1,4 @@
-"""The address of the static files. It changes with their content, so browsers keep them, and never keep old ones."""
+"""The address of the static files. It holds a digest of their content, so browsers can cache them for good."""
 
 import hashlib
 from importlib.metadata import version

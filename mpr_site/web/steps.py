@@ -29,7 +29,7 @@ SPEAKERS = {
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Text to show. `length` is that of the whole, of which a page holds only so much."""
+    """Text to show. `length` is its length before it was cut to `SHOWN_CHARACTERS`."""
 
     text: str
     length: int
@@ -79,7 +79,7 @@ def shown_call(call: ToolCall | Call) -> ShownCall:
 
 
 def steps_of(messages: Sequence[Message], calls: Iterable[ToolCall | Call], numbers: range) -> list[Step]:
-    """The steps with these numbers. A result stands with its call, and so is left out where that call is shown."""
+    """The steps with these numbers. A tool result is shown under its call, and not as a step of its own."""
     calls_at = defaultdict(list)
     for call in calls:
         if call.step in numbers:

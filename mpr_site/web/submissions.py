@@ -93,10 +93,10 @@ class Submission:
             return HttpResponseRedirect(location)
         return HttpResponse(record["content"], status=record["status"], headers=record["headers"])
 
-    def _sign_in(self, pk: int, backend: str, password_mark: str) -> None:
+    def _sign_in(self, pk: int, backend: str, password_hash: str) -> None:
         """The browser dropped the first response, and its session cookie. The repeat holds the same password."""
         user = User.objects.filter(pk=pk, is_active=True).first()
-        if user and user.get_session_auth_hash() == password_mark:
+        if user and user.get_session_auth_hash() == password_hash:
             login(self.request, user, backend)
 
 

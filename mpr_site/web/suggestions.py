@@ -1,4 +1,4 @@
-"""A proposal's suggestions as a person meets them: the candidate in view, the question, and the ways to approve."""
+"""What pages show of a proposal's suggestions: the selected candidate, the question, and the ways to approve."""
 
 from dataclasses import dataclass
 from typing import Any

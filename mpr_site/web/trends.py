@@ -12,7 +12,7 @@ from django.utils import timezone
 from memory.models import Mode, Outcome, Project, RuleVersion
 from memory.text import excerpt
 from mpr_site.monitoring.counters import BLOCK_DAYS, BLOCKS, block_key
-from mpr_site.web.charts import Chart, Reading, column_chart, share_chart
+from mpr_site.web.charts import Chart, Share, column_chart, share_chart
 from mpr_site.web.responses import counted
 
 DAYS = 30
@@ -40,7 +40,7 @@ class PassRate:
 
 
 def pass_rate(project: Project) -> PassRate | None:
-    """By day or, where all came on one day in several runs, by run. The chart ends with the last rated episodes."""
+    """The pass rate up to the last rated episode: by day, or by run if several runs all came on one day."""
     rated = project.tallies.exclude(outcome=Outcome.UNRATED)
     last = rated.order_by("-day").values_list("day", flat=True).first()
     if last is None:
@@ -62,7 +62,7 @@ def failures_by_tool(project: Project) -> list[dict[str, Any]]:
 
 
 def blocks_by_day(project: Project) -> Chart | None:
-    """Calls that were blocked, and calls that a shadow rule found fault with."""
+    """Calls that were blocked, and calls that a shadow rule would have blocked."""
     totals, today = BLOCKS.counts(), timezone.now().date()
 
     def count(day: date, blocked: bool) -> int:
@@ -89,35 +89,35 @@ def rules_by_mode(project: Project) -> dict[str, int]:
 def _by_day(project: Project, rows: dict[date, Any]) -> Chart:
     last = min(timezone.now().date(), max(rows) + timedelta(days=DAYS))
     days = _days(min(rows), last)
-    changes = Counter(moment.date() for moment in _rule_changes(project).filter(at__gte=_midnight(days[0])))
+    changes = Counter(at.date() for at in _rule_changes(project).filter(at__gte=_midnight(days[0])))
     marks = [
         (index, f"{_label(day)}: {counted(changes[day], 'rule change')}")
         for index, day in enumerate(days)
         if changes[day]
     ]
-    return share_chart([_reading(_label(day), rows.get(day)) for day in days], marks)
+    return share_chart([_share(_label(day), rows.get(day)) for day in days], marks)
 
 
 def _by_run(project: Project, rows: list[Any], without_run: dict[str, int]) -> Chart:
     starts = [row["run__created_at"] for row in rows]
     changes: dict[int, int] = defaultdict(int)
-    for moment in _rule_changes(project).filter(at__gte=starts[0]):
-        changes[bisect_left(starts, moment)] += 1
+    for at in _rule_changes(project).filter(at__gte=starts[0]):
+        changes[bisect_left(starts, at)] += 1
     marks = [(following - 0.5, counted(count, "rule change")) for following, count in changes.items()]
-    readings = [_reading(excerpt(row["run__name"], 16), row) for row in rows]
+    shares = [_share(excerpt(row["run__name"], 16), row) for row in rows]
     if without_run["rated"]:
-        readings.append(_reading("No run", without_run))
-    return share_chart(readings, marks)
+        shares.append(_share("No run", without_run))
+    return share_chart(shares, marks)
 
 
 def _rule_changes(project: Project) -> QuerySet[Any, datetime]:
     return project.audit_events.filter(action__in=RULE_CHANGES).values_list("at", flat=True)
 
 
-def _reading(label: str, row: dict[str, int] | None) -> Reading:
+def _share(label: str, row: dict[str, int] | None) -> Share:
     if row is None:
-        return Reading(label, None)
-    return Reading(label, row["passed"] / row["rated"], f"({row['passed']:,} of {row['rated']:,})")
+        return Share(label, None)
+    return Share(label, row["passed"] / row["rated"], f"({row['passed']:,} of {row['rated']:,})")
 
 
 def _days(first: date, last: date) -> list[date]:

@@ -29,7 +29,7 @@ def keep(request: HttpRequest, response: HttpResponseBase) -> None:
 
 
 def take(request: HttpRequest) -> QueryDict | None:
-    """What this user last failed to post to this page. It is given once."""
+    """Return and delete the form that this user last failed to post to this page."""
     secret = request.COOKIES.get(_cookie(request, request.user.pk))
     if not secret or (fields := Entry(secret).get()) is None:
         return None
@@ -49,5 +49,5 @@ def written_texts(fields: QueryDict) -> list[str]:
 
 
 def _cookie(request: HttpRequest, user: int | None) -> str:
-    """One for each page, so that several tabs each get their own form back."""
+    """The cookie's name. Each page has its own, so that several tabs each get their own form back."""
     return f"unsent-{digest_of([user, request.path])[:16]}"

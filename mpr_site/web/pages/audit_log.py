@@ -17,7 +17,7 @@ from governance.models import AuditEvent, Role
 from memory.formats.tables import write_csv
 from memory.models import Project
 from mpr_site.web.access import Request, page
-from mpr_site.web.lists import Choices, Filter, named
+from mpr_site.web.lists import Choices, Filter, as_options
 from mpr_site.web.responses import address, download, show
 from mpr_site.web.search import by_id, containing
 
@@ -38,7 +38,7 @@ def audit_log(request: Request) -> HttpResponse:
 
 @page(Role.QA)
 def export(request: Request) -> HttpResponseBase:
-    """The events that the same search and filters show, all of them."""
+    """Download every event that matches the page's search and filters."""
     lines = write_csv(COLUMNS, _cells(_chosen(request)[1]))
     return download(f"{request.project.slug}-audit.csv", "text/csv", lines)
 
@@ -46,8 +46,10 @@ def export(request: Request) -> HttpResponseBase:
 def _chosen(request: Request) -> tuple[Choices, QuerySet[AuditEvent]]:
     events = request.project.audit_events.all()
     filters = [
-        Filter("action", "Any action", named(events.order_by("action").values_list("action", flat=True).distinct())),
-        Filter("actor", "Anyone", named(events.order_by("actor").values_list("actor", flat=True).distinct())),
+        Filter(
+            "action", "Any action", as_options(events.order_by("action").values_list("action", flat=True).distinct())
+        ),
+        Filter("actor", "Anyone", as_options(events.order_by("actor").values_list("actor", flat=True).distinct())),
         Filter("subject", "Any subject", None),
     ]
     choices = Choices(request, filters, SORTS)

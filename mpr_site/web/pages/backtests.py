@@ -128,9 +128,11 @@ def backtest(request: Request, pk: int) -> HttpResponse:
 
 
 def _draft_result(request: Request, pk: int) -> HttpResponse:
-    """The editor may ask after a backtest just as a newer one replaces it."""
+    """The editor polls this, and may do so just after a newer backtest has replaced this one."""
     subject = Backtest.objects.filter(project=request.project, pk=pk).first()
-    return show(request, "editor/trial.html", result=backtest_result(subject)) if subject else HttpResponse(status=204)
+    return (
+        show(request, "editor/backtest.html", result=backtest_result(subject)) if subject else HttpResponse(status=204)
+    )
 
 
 def _search(request: Request, pk: int) -> Mining:

@@ -49,13 +49,13 @@ class SomeRefusedError(RefusedError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class BulkRow:
     proposal: Proposal
     diff: list[diffs.FieldDiff] | None
     drift: str
     result: BacktestResult | None
     needs_reason: bool
-    last_words: list[Review]
+    latest_reviews: list[Review]
     is_barred: bool
     is_ticked: bool
 
@@ -126,7 +126,7 @@ def bulk_review(request: Request) -> HttpResponse:
 
 
 def _in_full(proposals: QuerySet[Proposal]) -> QuerySet[Proposal]:
-    """With all that the page shows, but not the backtests' blocked calls, which grow with the episodes."""
+    """Load all that the page shows, but not the backtests' blocked calls, which grow with the episodes."""
     decisions = Review.objects.filter(digest=F("proposal__digest")).exclude(action=Action.COMMENT).order_by("pk")
     return (
         proposals.select_related("base", "backtest")
@@ -142,14 +142,14 @@ def _in_full(proposals: QuerySet[Proposal]) -> QuerySet[Proposal]:
     )
 
 
-def _entry(request: Request, proposal: Proposal, *, is_ticked: bool) -> Entry:
-    return Entry(
+def _entry(request: Request, proposal: Proposal, *, is_ticked: bool) -> BulkRow:
+    return BulkRow(
         proposal=proposal,
         diff=diffs.compare(proposal.base, proposal) if proposal.base else None,
         drift=drift(proposal.base, proposal),
         result=BacktestResult(proposal.backtest) if proposal.backtest else None,
         needs_reason=needs_reason(proposal),
-        last_words=list({each.reviewer_name: each for each in proposal.reviews.all()}.values()),
+        latest_reviews=list({each.reviewer_name: each for each in proposal.reviews.all()}.values()),
         is_barred=authorship_refusal(request.actor, proposal) is not None,
         is_ticked=is_ticked,
     )

@@ -1,4 +1,4 @@
-"""One piece of feedback: the drafts that it led to, beside their tools' rules, for its author to mend."""
+"""One piece of feedback: the drafts that it led to, beside their tools' rules, for its author to correct."""
 
 from dataclasses import asdict, dataclass
 
@@ -28,7 +28,7 @@ class Lesson:
     reflection: Reflection
     proposal: Proposal | None
     rules: list[RuleVersion]
-    """Those of its tool, the nearest first."""
+    """The rules on its tool, the most similar first."""
     diff: list[diffs.FieldDiff] | None
     wording: WordingForm | None = None
     draft: DraftForm | None = None
@@ -90,9 +90,9 @@ def _dispute(request: Request, pk: int) -> HttpResponse:
 @page(Role.QA, edit=_edit, withdraw=_withdraw, word=_word, mend=_mend, cover=_cover, dispute=_dispute)
 def comment(request: Request, pk: int) -> HttpResponse:
     subject = _feedback(request, pk)
-    studies = Reflection.objects.select_related("proposal__base", "rule").order_by("pk")
-    # Until a group's study has finished, only its first episode has a reflection.
-    reflections = list(studies.filter(feedback=subject) or studies.filter(feedback__in=subject.with_group())[:1])
+    rows = Reflection.objects.select_related("proposal__base", "rule").order_by("pk")
+    # Until a group's reflection has finished, only its first episode has a reflection.
+    reflections = list(rows.filter(feedback=subject) or rows.filter(feedback__in=subject.with_group())[:1])
     is_own = feedback_corrections.is_own(request.actor, subject)
     initial = asdict(feedback_corrections.comment_of(subject)) | {"rule": subject.rule_id}
     return show(
@@ -102,13 +102,13 @@ def comment(request: Request, pk: int) -> HttpResponse:
         episodes=subject.with_group().count(),
         is_own=is_own,
         live=any(not each.is_finished for each in reflections),
-        lessons=[_shown(request, each, is_own=is_own) for each in reflections],
+        lessons=[_lesson(request, each, is_own=is_own) for each in reflections],
         form=EditCommentForm(request, initial=initial),
         following=next_in_queue(request.project, subject.episode),
     )
 
 
-def _shown(request: Request, reflection: Reflection, *, is_own: bool) -> Lesson:
+def _lesson(request: Request, reflection: Reflection, *, is_own: bool) -> Lesson:
     proposal = successor_of(reflection.proposal) if reflection.proposal else None
     is_open = proposal is not None and proposal.state == Proposal.State.OPEN
     near = [each.version for each in neighbours_of(proposal) if each.version] if proposal and is_open else []

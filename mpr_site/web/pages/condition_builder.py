@@ -1,4 +1,4 @@
-"""The editor's ways to a condition that take no CEL: pickers, and plain words where there is a model."""
+"""Building a condition without writing CEL: from menus or, where a model is set, from plain words."""
 
 from collections import defaultdict
 from typing import Any

@@ -108,7 +108,7 @@ def _reports(subject: Decision) -> dict[str, Any]:
 
 
 def _trail(subject: Decision) -> dict[str, Any]:
-    """A suspension makes a version without a proposal, so the proposal may be that of an earlier version."""
+    """The rule's version, approval and evidence. A suspension has no proposal, so an earlier version's is shown."""
     versions = RuleVersion.objects.filter(rule=subject.rule_id, number__lte=subject.version).order_by("-number")
     version = versions.filter(number=subject.version).first()
     approved = versions.exclude(proposal=None).select_related("proposal").first()

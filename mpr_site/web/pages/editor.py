@@ -148,7 +148,7 @@ def _restore(request: Request, pk: int, number: int) -> HttpResponse:
 
 @page(Role.QA, save=_restore, **LIVE_ACTIONS)
 def restore(request: Request, pk: int, number: int) -> HttpResponse:
-    """For a version whose constraint would not pass the gate again as it is."""
+    """Restore a version through the editor, for when its constraint no longer passes the gate."""
     latest = latest_version(request, pk)
     version = get_object_or_404(latest.rule.versions, number=number)
     return _form(request, "editor/restore.html", content_of(version), version=version, latest=latest, modes=Mode.values)
@@ -192,7 +192,7 @@ def _draft(values: Mapping[str, Any]) -> Draft:
 
 
 def _versioned(request: Request, content: RuleContent, field: str, version: object) -> dict[str, Any]:
-    """What ties a form to the state that it was drawn from. A stale form gets the colleague's changes merged in."""
+    """The context for a form's hidden version fields. If the posted form is stale, merge the newer changes into it."""
     examples = content.constraint["examples"] if content.constraint else []
     context = {"version_field": field, "version_value": version, "loaded": parts_of(content) | {"examples": examples}}
     if request.refusal is None or (values := RuleForm.read(request))[field] == str(version):

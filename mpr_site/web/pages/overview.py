@@ -1,4 +1,4 @@
-"""A project at a glance: what waits, how the agent is doing, and whether the machinery runs."""
+"""A project at a glance: what waits, how the agent is doing, and whether the workers run."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The QA queue: failed episodes without feedback, grouped by what they show, and the newest to confirm."""
+"""The QA queue: failed episodes without feedback, grouped by symptom, and the newest suspected failures."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def queue(request: Request) -> HttpResponse:
     choices = Choices(request, [BY_SYMPTOM, by_tool(project.tallies.filter(**QUEUED), "symptom_tool")], SORTS)
     listing = choices.page_of(list(choices.narrow(_groups(project), SYMPTOM)))
     largest = listing.rows[0] if listing.rows else None
-    first = largest and _members(project, largest["symptom_tool"], largest["symptom"]).order_by("-pk").first()
+    first = largest and _group_episodes(project, largest["symptom_tool"], largest["symptom"]).order_by("-pk").first()
     suspects = list(suspected(project)[:SUSPECTS_SHOWN])
     return show(
         request,
@@ -53,17 +53,17 @@ def queue(request: Request) -> HttpResponse:
     )
 
 
-def _cover(request: Request) -> HttpResponse:
+def _give_feedback(request: Request) -> HttpResponse:
     tool, symptom = Query.read(request, "tool", "symptom").values()
-    members = _members(request.project, tool, symptom)
+    episodes = _group_episodes(request.project, tool, symptom)
     values = GroupCommentForm.read(request, initial=_preselection(tool, symptom))
     if values["cover"] == "all":
         # An episode that came after the page was drawn was not counted on its button.
         if values["newest"]:
-            members = members.filter(pk__lte=values["newest"])
-        chosen = list(Choices(request).narrow(members, SEARCH).order_by("-pk")[:COVERED_AT_ONCE])
+            episodes = episodes.filter(pk__lte=values["newest"])
+        chosen = list(Choices(request).narrow(episodes, SEARCH).order_by("-pk")[:COVERED_AT_ONCE])
     else:
-        chosen = list(members.filter(pk__in=values["episode"]).order_by("pk"))
+        chosen = list(episodes.filter(pk__in=values["episode"]).order_by("pk"))
     feedback = give_group_feedback(actor=request.actor, episodes=chosen, comment=values["comment"])
     message = f"Your feedback is on {counted(len(chosen), 'episode')}."
     return done(request, message, address(request, "comment", feedback.pk))
@@ -74,12 +74,14 @@ def _preselection(tool: str, symptom: str) -> dict[str, Any]:
     return {"tool": tool, "fault": fault, "preselected": True}
 
 
-@page(Role.QA, feedback=_cover)
+@page(Role.QA, feedback=_give_feedback)
 def group(request: Request) -> HttpResponse:
     project, (tool, symptom) = request.project, Query.read(request, "tool", "symptom").values()
     size = count_episodes(project, **QUEUED, symptom_tool=tool, symptom=symptom)
     choices = Choices(request)
-    rows = choices.narrow(_members(project, tool, symptom).filter(indexed_episodes(project, choices.terms)), SEARCH)
+    rows = choices.narrow(
+        _group_episodes(project, tool, symptom).filter(indexed_episodes(project, choices.terms)), SEARCH
+    )
     listing = choices.page_of(rows, total=None if choices.query else size)
     listing.rows = _with_symptoms(project, listing.rows)
     found = list(rows.order_by("-pk").values_list("pk", flat=True)[: COVERED_AT_ONCE + 1])
@@ -97,15 +99,15 @@ def group(request: Request) -> HttpResponse:
 
 
 def next_in_queue(project: Project, episode: Episode) -> Episode | None:
-    """The next of its group, so that like failures are read together; after that, the start of the next group."""
+    """The next episode in its group, so that similar failures are read together, or else the next group's first."""
     if episode.suspicion and (found := next_suspect(project, episode.pk)):
         return found
     here = (episode.symptom_tool, episode.symptom)
-    if found := _members(project, *here).filter(pk__lt=episode.pk).order_by("-pk").first():
+    if found := _group_episodes(project, *here).filter(pk__lt=episode.pk).order_by("-pk").first():
         return found
     groups = sorted((each["symptom_tool"], each["symptom"]) for each in _groups(project))
     for key in sorted(groups, key=lambda key: key <= here):
-        if found := _members(project, *key).exclude(pk=episode.pk).order_by("-pk").first():
+        if found := _group_episodes(project, *key).exclude(pk=episode.pk).order_by("-pk").first():
             return found
     return None
 
@@ -115,11 +117,11 @@ def _groups(project: Project) -> QuerySet[Any, dict[str, Any]]:
     return groups  # type: ignore[no-any-return]
 
 
-def _members(project: Project, tool: str, symptom: str) -> QuerySet[Episode]:
+def _group_episodes(project: Project, tool: str, symptom: str) -> QuerySet[Episode]:
     return project.episodes.filter(**QUEUED, erased_at=None, symptom_tool=tool, symptom=symptom)
 
 
 def _with_symptoms(project: Project, episodes: list[Episode]) -> list[tuple[Episode, Any]]:
-    """Each episode with its most telling symptom, whose detail shows whether it really is like the others."""
+    """Each episode with its main symptom, whose detail shows whether it really is like the others."""
     found = stored_symptoms(episodes, Effects.of(project))
     return [(episode, next(iter(symptoms), None)) for episode, _, symptoms in found]

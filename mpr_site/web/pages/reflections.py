@@ -45,7 +45,7 @@ def _reflect_on_all(request: Request) -> HttpResponse:
 
 @page(Role.QA, start=_reflect_on_all)
 def unstudied(request: Request) -> HttpResponse:
-    """Counting them reads every failed episode, so other pages fetch this after they have loaded."""
+    """Count what awaits a reflection. That reads every failed episode, so other pages load it afterwards."""
     project = request.project
     return show(
         request,

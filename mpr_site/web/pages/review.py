@@ -20,7 +20,7 @@ from memory.errors import RefusedError
 from memory.models import Mode, RuleVersion
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
-from mpr_site.web.evidence import exhibits_of, similar_episodes
+from mpr_site.web.evidence import evidence_rows_of, similar_episodes
 from mpr_site.web.fields import Id, Text
 from mpr_site.web.forms import Form, Query, RowForm
 from mpr_site.web.lists import paged
@@ -234,13 +234,13 @@ def _change(request: Request, subject: Proposal) -> dict[str, Any]:
 
 
 def _comments(subject: Proposal) -> list[dict[str, str]]:
-    """What people said that led to it, to be read against its words."""
+    """The feedback and reports that led to the proposal, to compare with its text."""
     said = {flag.detail: "on a call that was blocked" for flag in wrong_blocks_behind(subject)}
     for each in subject.evidence.exclude(feedback=None).select_related("feedback").order_by("pk")[:EVIDENCE_PER_PAGE]:
         if each.feedback:
             for text in (each.feedback.text, each.feedback.next_time):
                 said.setdefault(text, each.feedback.author_name)
-    # What the words hold already need not be read twice.
+    # Leave out what the proposal's text already quotes.
     return [{"text": text, "source": who} for text, who in said.items() if text not in subject.text][:COMMENTS_SHOWN]
 
 
@@ -266,7 +266,7 @@ def _check(request: Request, shown: Proposal) -> dict[str, Any]:
 
 
 def _evidence(request: Request, subject: Proposal) -> dict[str, Any]:
-    """A promotion brings no episodes of its own, so the rule's are shown."""
+    """A page of the proposal's evidence. A promotion has none of its own, so its rule's is shown."""
     evidence = subject.evidence.all()
     inherited = bool(subject.backtest and subject.rule) and not evidence.exists()
     if inherited and subject.rule:
@@ -279,13 +279,13 @@ def _evidence(request: Request, subject: Proposal) -> dict[str, Any]:
     return {
         "listing": listing,
         "inherited": inherited,
-        "exhibits": exhibits_of(listing.rows, reflections),
+        "evidence_rows": evidence_rows_of(listing.rows, reflections),
         "similar": opener and similar_episodes(opener),
     }
 
 
 def _neighbours(request: Request, subject: Proposal) -> dict[str, Any]:
-    """What it may repeat or contradict."""
+    """The rules and proposals that it may repeat or contradict."""
     if subject.state != Proposal.State.OPEN:
         later = subject.related.filter(pk__gt=subject.pk).exclude(state=State.WITHDRAWN)
         return {"successors": later[:NEIGHBOURS_SHOWN] if subject.origin == Proposal.Origin.POLICY else []}

@@ -22,9 +22,9 @@ from memory.models.rules import RuleVersionQuerySet
 from memory.tools.catalogue import called_names
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
-from mpr_site.web.evidence import exhibits_of
+from mpr_site.web.evidence import evidence_rows_of
 from mpr_site.web.forms import Form
-from mpr_site.web.lists import Filter, listed, named, paged
+from mpr_site.web.lists import Filter, as_options, listed, paged
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import live_result
 from mpr_site.web.rule_forms import (
@@ -64,7 +64,7 @@ def rules(request: Request) -> HttpResponse:
             [*Mode.choices, ("nominated", "Nominated for promotion")],
             lambda mode: nominated if mode == "nominated" else Q(mode=mode),
         ),
-        Filter("tool", "Any tool", named(_ruled_tools(request, versions)), versions.covering),
+        Filter("tool", "Any tool", as_options(_ruled_tools(request, versions)), versions.covering),
     ]
     rows = versions.annotate(is_nominated=nominated)
     listing = listed(request, rows, search=SEARCH, filters=filters, sorts=SORTS)
@@ -157,13 +157,13 @@ def publication_of(subject: RuleVersion) -> AuditEvent | None:
 
 
 def _details(request: Request, latest: RuleVersion) -> dict[str, Any]:
-    """What stands behind a rule. It quotes episodes and proposals, which the agent role may not read."""
+    """A rule's evidence, history and forms. They quote episodes and proposals, which the agent role may not read."""
     project, subject, constraint = request.project, latest.rule, latest.constraint
     evidence = paged(request, evidence_for(subject).select_related("episode", "feedback"), size=EVIDENCE_PER_PAGE)
     unsettled = subject.proposals.filter(state__in=[Proposal.State.OPEN, Proposal.State.OUTDATED])
     return {
         "listing": evidence,
-        "exhibits": exhibits_of(evidence.rows, []),
+        "evidence_rows": evidence_rows_of(evidence.rows, []),
         "history": project.audit_events.filter(subject=str(subject)).order_by("-sequence")[:HISTORY_SHOWN],
         "proposals": unsettled.order_by("-pk")[:HISTORY_SHOWN],
         "reasons": [reason for stale in stale_rules(project, subject) for reason in stale.reasons],

@@ -16,7 +16,7 @@ from memory.models import JobState, Outcome, Run
 from memory.natural_sort import natural_key, natural_order
 from mpr_site.templatetags.display import task_name
 from mpr_site.web.access import Request, page
-from mpr_site.web.charts import Reading, share_chart
+from mpr_site.web.charts import Share, share_chart
 from mpr_site.web.filters import run_options
 from mpr_site.web.forms import RowForm
 from mpr_site.web.lists import BY_AGE, PAGE_SIZE, Choices, Filter, Listing, Sorts, listed
@@ -127,6 +127,6 @@ def _result(rate: float) -> str:
 
 
 def _charts(report: Report) -> dict[str, Any]:
-    estimates = [Reading(f"k = {each.k}", each.value, interval=(each.low, each.high)) for each in report.pass_hat_k]
-    points = [Reading(f"Trial {each.trial}", each.success_rate, f"({each.solved:,} tasks)") for each in report.curve]
+    estimates = [Share(f"k = {each.k}", each.value, interval=(each.low, each.high)) for each in report.pass_hat_k]
+    points = [Share(f"Trial {each.trial}", each.success_rate, f"({each.solved:,} tasks)") for each in report.curve]
     return {"estimates_chart": share_chart(estimates), "curve_chart": share_chart(points)}

@@ -44,7 +44,7 @@ def suspects(request: Request) -> HttpResponse:
 
 
 def suspected(project: Project) -> QuerySet[Episode]:
-    """Newest first, each with what `episodes/suspicion.html` shows."""
+    """The suspected failures, newest first, each with what `episodes/suspicion.html` shows."""
     return _with_causes(project.episodes.filter(SUSPECTED)).order_by("-pk")
 
 

@@ -117,7 +117,7 @@ def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -
     shown = next((part for part in parts if wanted in part), range(0))
     steps = steps_of(transcript.messages, calls, shown)
     retrieved = _retrieved(request, transcript)
-    _mark(steps, symptoms, feedback, retrieved, _decisions(subject))
+    _annotate_steps(steps, symptoms, feedback, retrieved, _decisions(subject))
 
     details = {"Context": transcript.context, "Metadata": transcript.metadata}
     pairings = None if expected is None else pair_calls(expected, calls, effects)
@@ -149,7 +149,7 @@ def _decisions(subject: Episode) -> list[Decision]:
     return sorted(unsatisfied.defer("args"), key=lambda each: each.pk) if subject.external_id else []
 
 
-def _mark(
+def _annotate_steps(
     steps: Sequence[Step],
     symptoms: Sequence[Symptom],
     feedback: Sequence[Feedback],
