@@ -107,11 +107,8 @@ def _reassign_vote(rule: Rule, others: Sequence[Reflection]) -> None:
     successors = [each for each in others if each.rule_id == rule.pk]
     if successor := next((each for each in successors if each.feedback_id), successors[0] if successors else None):
         disputes = successor.feedback is not None and successor.feedback.fault == Fault.WRONG_RULE
-        _vote(
-            successor,
-            rule,
-            Vote.AGREE if successor.operation == Operation.OMIT else Vote.AGAINST if disputes else Vote.EDIT,
-        )
+        vote = Vote.AGREE if successor.operation == Operation.OMIT else Vote.AGAINST if disputes else Vote.EDIT
+        _vote(successor, rule, vote)
         successor.save(update_fields=["vote", "ignored"])
 
 

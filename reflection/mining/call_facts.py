@@ -58,9 +58,8 @@ def facts_before_calls(episode: RatedEpisode, tools: Collection[str]) -> Iterato
             history.learn_result(answered)
         waiting = [earlier for earlier in waiting if (earlier.result_step or earlier.step) >= call.step]
         if call.tool in tools and call.status != "pending" and call.args is not None:
-            yield CallFacts(
-                episode, call.tool, call.args, history, call, user_message_before(episode.messages, call.step)
-            )
+            user_message = user_message_before(episode.messages, call.step)
+            yield CallFacts(episode, call.tool, call.args, history, call, user_message)
             if call.status == "ok" and not episode.expects(call):
                 yield from (CallFacts(episode, call.tool, args, history) for args in missed.pop(call.tool, []))
         if call.status in ("ok", "pending"):

@@ -69,11 +69,8 @@ def choose(table: Table, clauses: Sequence[Clause], labels: Labels, thresholds: 
         caught = table.episodes.count(clause.fails & left)
         harmed = table.episodes.count(clause.fails & clause.correct(labels))
         is_new = 2 * caught >= table.episodes.count(clause.fails & labels.suspect)
-        if (
-            is_new
-            and table.tasks.count(clause.fails & left) >= thresholds.tasks
-            and is_precise(caught, harmed, thresholds)
-        ):
+        has_support = table.tasks.count(clause.fails & left) >= thresholds.tasks
+        if is_new and has_support and is_precise(caught, harmed, thresholds):
             yield clause
             left &= ~clause.fails
 
@@ -166,11 +163,8 @@ def _log_likelihood_ratio(caught: int, harmed: int, suspects: int, correct_count
     if caught * correct_count <= harmed * suspects:
         return -1.0 - harmed
     blocked = caught * math.log(RELIABILITY) + harmed * math.log(1 - RELIABILITY)
-    return (
-        blocked
-        + _max_log_likelihood(suspects - caught, correct_count - harmed)
-        - _max_log_likelihood(suspects, correct_count)
-    )
+    allowed = _max_log_likelihood(suspects - caught, correct_count - harmed)
+    return blocked + allowed - _max_log_likelihood(suspects, correct_count)
 
 
 def _max_log_likelihood(one: int, other: int) -> float:

@@ -122,9 +122,8 @@ def _lookups(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
             if reference.each:
                 cel, subject = f"{reference.each}.all(x, {cel})", f"each {singular(name_in_words(reference.name))}"
             place = "in" if key == reference.name else f"as the {name_in_words(key)} of an object in"
-            predicate = Predicate(
-                Family.LOOKUP, cel, f"{subject} has appeared {place} an earlier result", cue="look up"
-            )
+            words = f"{subject} has appeared {place} an earlier result"
+            predicate = Predicate(Family.LOOKUP, cel, words, cue="look up")
             yield predicate, all(key in facts.history.objects_holding(value) for value in reference.values)
 
 
@@ -167,10 +166,8 @@ def _order(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
             if may_require:
                 yield Predicate(Family.ORDER, cel, f"{tool} has been called {same}", cue=tool), done
             if may_forbid:
-                yield (
-                    Predicate(Family.ORDER, f"!{cel}", f"{tool} has not been called yet {same}", cue=only_once),
-                    not done,
-                )
+                words = f"{tool} has not been called yet {same}"
+                yield Predicate(Family.ORDER, f"!{cel}", words, cue=only_once), not done
 
 
 def _running_totals(facts: CallFacts) -> Iterator[TermValue]:

@@ -33,9 +33,8 @@ class SearchSetup:
         return [episode.passed for episode in self.table.rated]
 
     def best_clauses(self, labels: Labels) -> list[Clause]:
-        return list(
-            choose(self.table, search(self.table, self.spaces, labels, self.thresholds), labels, self.thresholds)
-        )
+        clauses = search(self.table, self.spaces, labels, self.thresholds)
+        return list(choose(self.table, clauses, labels, self.thresholds))
 
 
 def significant(setup: SearchSetup, clauses: list[Clause]) -> list[Clause]:
@@ -89,17 +88,14 @@ def _folds(setup: SearchSetup) -> Iterator[tuple[CallSet, list[Clause]]]:
     tasks = sorted({episode.task for episode in table.rated})
     random.Random(0).shuffle(tasks)
     # With fewer tasks to learn from, a real rule has less support too.
-    thresholds = replace(
-        setup.thresholds, tasks=setup.thresholds.tasks - 1, right_tasks=setup.thresholds.right_tasks - 1
-    )
-    relaxed = replace(setup, thresholds=replace(thresholds, stands_out=False))
+    tasks_needed, right_tasks = setup.thresholds.tasks - 1, setup.thresholds.right_tasks - 1
+    thresholds = replace(setup.thresholds, tasks=tasks_needed, right_tasks=right_tasks, stands_out=False)
+    relaxed = replace(setup, thresholds=thresholds)
     for fold in range(FOLDS):
         left_out = set(tasks[fold::FOLDS])
         outcomes = [None if episode.task in left_out else episode.passed for episode in table.rated]
-        yield (
-            union(table.of_task.get(task, 0) for task in left_out),
-            relaxed.best_clauses(setup.labeller.label(outcomes)),
-        )
+        held_out = union(table.of_task.get(task, 0) for task in left_out)
+        yield held_out, relaxed.best_clauses(setup.labeller.label(outcomes))
 
 
 def _counterpart(clause: Clause, found: list[Clause], suspect: CallSet) -> CallSet:

@@ -121,12 +121,10 @@ def _series_of(project: Project, name: str, text: str) -> UUID | None:
     documents = PolicyDocument.objects.filter(project=project).order_by("pk")
     names = set(documents.values_list("series", "name"))
     latest = documents.filter(pk__in=dict(documents.values_list("series", "pk")).values())
-    scores = {
-        each.series: editions.edition_similarity(
-            read_policy(text), read_policy(each.text), same_name=(each.series, name) in names
-        )
-        for each in latest
-    }
+    policy, scores = read_policy(text), {}
+    for each in latest:
+        same_name = (each.series, name) in names
+        scores[each.series] = editions.edition_similarity(policy, read_policy(each.text), same_name=same_name)
     return max(scores, key=scores.__getitem__) if any(scores.values()) else None
 
 

@@ -112,11 +112,8 @@ def place_by_model(
             others = [number for number in olds if replaceable[number].tool not in names]
             old = replaceable.pop((same or others)[0]) if same or others else None
             # A rule whose sentences and tool are as they were is not opened again for a new turn of phrase.
-            if (
-                unsettled.isdisjoint(lines)
-                and (same or not rule["replaces"])
-                and (not old or old.lines == old.old_lines)
-            ):
+            is_unchanged = unsettled.isdisjoint(lines) and (not old or old.lines == old.old_lines)
+            if is_unchanged and (same or not rule["replaces"]):
                 continue
             topic = old or Topic(tool, "")
             topic.tool, topic.spec = tool, spec

@@ -58,18 +58,18 @@ class _Placed:
 def find_topics(policy: Policy, matcher: ToolMatcher) -> list[Topic]:
     """One topic for each tool, and one for each section on the conversation. Doubtful statements are in none."""
     statements = [each for each in policy.statements.values() if each.kind != "code"]
-    path_tools = _tools_by_path(statements, matcher)
+    by_path = _tools_by_path(statements, matcher)
     titled = _named_by_title(policy.title, statements, matcher)
-    placed_tools = {tool for tools, _ in path_tools.values() for tool in tools}
+    covered = {tool for tools, _ in by_path.values() for tool in tools}
     groups: dict[tuple[str, Path], list[_Placed]] = defaultdict(list)
     for headings, grouped in groupby(statements, key=lambda statement: statement.headings):
         section = list(grouped)
         for each in section:
-            tools, depth = path_tools[each.path]
+            tools, depth = by_path[each.path]
             for tool in _narrowed(tools or titled, each, matcher):
                 groups[tool, ()].append(_Placed(each, each.path[depth - 1] if depth else policy.title, depth))
-        unassigned = [each for each in section if not path_tools[each.path][0] and not titled]
-        for tool, placed in _by_own_words(unassigned, placed_tools, matcher):
+        unassigned = [each for each in section if not by_path[each.path][0] and not titled]
+        for tool, placed in _by_own_words(unassigned, covered, matcher):
             groups[tool, () if tool else headings].append(placed)
     # A tool of which nothing else is said gets the opening sentences that have every word of its name.
     unmentioned = [each for each in matcher.acting if each.objects and (each.name, ()) not in groups]
@@ -101,18 +101,16 @@ def _tools_by_path(statements: Sequence[Statement], matcher: ToolMatcher) -> dic
     for each in statements:
         if each.headings and (name := each.text.strip("`.()")) in matcher.profiles:
             declared[each.headings].append(name)
-    path_tools = {
+    by_path = {
         path: (declared[headings], len(headings)) if headings in declared else _named_by_path(path, matcher)
         for path, headings in {each.path: each.headings for each in statements}.items()
     }
     # What a section says before its parts holds for the tools of those parts too.
     below: dict[Path, list[str]] = defaultdict(list)
-    for path, (tools, _) in path_tools.items():
+    for path, (tools, _) in by_path.items():
         for depth in range(1, len(path)):
             below[path[:depth]] += tools
-    return {
-        path: (tools and [*dict.fromkeys(tools + below[path])], depth) for path, (tools, depth) in path_tools.items()
-    }
+    return {path: (tools and [*dict.fromkeys(tools + below[path])], depth) for path, (tools, depth) in by_path.items()}
 
 
 def _named_by_path(path: Path, matcher: ToolMatcher) -> tuple[list[str], int]:
@@ -137,15 +135,13 @@ def _narrowed(tools: list[str], statement: Statement, matcher: ToolMatcher) -> l
 
 
 def _by_own_words(
-    section: Sequence[Statement], placed_tools: set[str], matcher: ToolMatcher
+    section: Sequence[Statement], covered: set[str], matcher: ToolMatcher
 ) -> Iterator[tuple[str, _Placed]]:
     """Place a section whose headings name no tool. A paragraph is placed whole, or not at all."""
     named = {each: matcher.named_by_sentence(each.text) for each in section}
     paragraphs = [list(grouped) for _, grouped in groupby(section, key=lambda statement: statement.lines)]
     binding = [paragraph for paragraph in paragraphs if _states_a_rule(paragraph, named, matcher)]
-    votes = Counter(
-        tool for paragraph in binding for each in paragraph for tool in named[each] if tool not in placed_tools
-    )
+    votes = Counter(tool for paragraph in binding for each in paragraph for tool in named[each] if tool not in covered)
     depth = len(section[0].headings) if section else 0
     heading = section[0].headings[-1] if depth else ""
 
@@ -195,9 +191,8 @@ def _in_parts(tool: str, title: str, placed: Sequence[_Placed]) -> list[Topic]:
     for each in sorted(placed, key=lambda each: each.statement.lines):
         line = each.statement.line(each.depth)
         if len(line) > room:
-            parts.append(
-                Topic(tool, excerpt(title, TOPIC_TITLE_CHARACTERS) + (f", part {len(parts) + 1}" if parts else ""))
-            )
+            suffix = f", part {len(parts) + 1}" if parts else ""
+            parts.append(Topic(tool, excerpt(title, TOPIC_TITLE_CHARACTERS) + suffix))
             room = RULE_CHARACTERS
         parts[-1].lines[each.statement.key] = line
         parts[-1].triggers += [] if each.subject in ("", title) else [each.subject]

@@ -100,9 +100,8 @@ def _repeats(case: Case, finding: Finding, neighbour: Neighbour) -> bool:
     if comparison.is_verbatim:
         return True
     # The comparison skips narration, so an instruction that has any could lose a sentence by joining.
-    is_all_compared = finding.needs_wording or not any(
-        claim.is_narration for claim in parse_lesson(finding.lesson).claims
-    )
+    claims = parse_lesson(finding.lesson).claims
+    is_all_compared = finding.needs_wording or not any(claim.is_narration for claim in claims)
     return is_all_compared and proposal.base is None and proposal.reflections.exists()
 
 

@@ -33,14 +33,7 @@ class Grammar:
         self._length_cue = mentions.of_cue("characters chars length", 2.0)
         self._total_cue = mentions.of_cue("total together sum add combined cumulative altogether overall across", 2.0)
         derived = [each for term in vocabulary.terms for each in (*self._sizes(term), *self._aggregates(term))]
-        terms = [
-            self._limits.with_quote_credit(t)
-            if t.is_amount
-            else self._texts.with_quote_credit(t)
-            if t.kind is Kind.TEXT
-            else t
-            for t in (*vocabulary.terms, *derived)
-        ]
+        terms = [self._with_quote_credit(term) for term in (*vocabulary.terms, *derived)]
         terms.sort(key=lambda term: term.cost + term.origin.value - sum(term.credit.values()))
         self._terms = terms[:MAX_TERMS]
         self._amounts = [term for term in self._terms if term.is_amount]
@@ -55,6 +48,11 @@ class Grammar:
             if is_useful and (atom.cel not in best or atom.merit > best[atom.cel].merit):
                 best[atom.cel] = atom
         return list(best.values())
+
+    def _with_quote_credit(self, term: Term) -> Term:
+        if term.is_amount:
+            return self._limits.with_quote_credit(term)
+        return self._texts.with_quote_credit(term) if term.kind is Kind.TEXT else term
 
     def _adjusted(self, atom: Atom) -> Atom:
         evidence, quoted = self._evidence, self._limits.quoted
@@ -237,9 +235,8 @@ class Grammar:
         plural = loop.words.replace(" call", " calls", 1)
         counts = {bit: [len(items) + 1] for bit, items in calls.values.items()}
         credit = merged(calls.credit, self._mentions.of_cue("times attempts", 1.0))
-        count = self._limits.with_quote_credit(
-            Term(f"{subject} + 1", plural, "count", Origin.ARGS, counts, Kind.NUMBER, credit)
-        )
+        count = Term(f"{subject} + 1", plural, "count", Origin.ARGS, counts, Kind.NUMBER, credit)
+        count = self._limits.with_quote_credit(count)
         for most in range(2, 21):
             if (stated := self._mentions.of_count(most)) or most < max(count.column, default=0):
                 cel, words = f"{subject} < {most}", f"there are fewer than {most} {plural}"

@@ -67,6 +67,10 @@ class Hypothesis:
         return _credit(self.atoms)
 
     @property
+    def merit(self) -> float:
+        return self.credit - self.cost
+
+    @property
     def is_related(self) -> bool:
         return all(atom.is_written or sum(atom.credit.values()) >= RELATED for atom in self.atoms)
 
@@ -111,34 +115,22 @@ class VersionSpace:
                     floor = max(floor, weighed.score - MARGIN)
             if size < MAX_ATOMS:
                 width = BEAM_WIDTH // size**2
-                grown = [
-                    *self._loosened(level, alternatives, width, floor),
-                    *self._tightened(level, conjuncts, width, floor),
-                ]
-                level = list(
-                    {
-                        _key(hypothesis): hypothesis
-                        for hypothesis in sorted(grown, key=lambda hypothesis: -hypothesis.cost)
-                    }.values()
-                )
+                grown = list(self._loosened(level, alternatives, width, floor))
+                grown += self._tightened(level, conjuncts, width, floor)
+                level = list({_key(each): each for each in sorted(grown, key=lambda each: -each.cost)}.values())
         kept = [hypothesis for hypothesis in found.values() if hypothesis.score >= floor]
-        return sorted(
-            kept, key=lambda hypothesis: (-round(hypothesis.score, 6), sum(len(atom.cel) for atom in hypothesis.atoms))
-        )
+        return sorted(kept, key=lambda each: (-round(each.score, 6), sum(len(atom.cel) for atom in each.atoms)))
 
     def weigh(self, hypothesis: Hypothesis) -> Hypothesis | None:
         """The hypothesis with its score, or None where it contradicts an example or stops no faulted call."""
         evidence, holds = self._evidence, hypothesis.holds
-        if (
-            holds & evidence.denied | evidence.allowed & ~holds
-        ) & ~hypothesis.excused or not holds & evidence.everything:
+        contradicted = holds & evidence.denied | evidence.allowed & ~holds
+        if contradicted & ~hypothesis.excused or not holds & evidence.everything:
             return None
         missed = self._missed(holds)
         if self._current is None and evidence.faults and missed == MISSED_FAULT_COST * len(evidence.faults):
             return None
-        return replace(
-            hypothesis, score=hypothesis.credit - hypothesis.cost - missed - self._harm(holds | hypothesis.excused)
-        )
+        return replace(hypothesis, score=hypothesis.merit - missed - self._harm(holds | hypothesis.excused))
 
     def _missed(self, holds: CallSet) -> float:
         missed = [fault for fault in self._evidence.faults if not fault & ~holds]
@@ -160,31 +152,21 @@ class VersionSpace:
         """The likeliest hypotheses that stop every denied call, each with one more `||` alternative."""
         evidence = self._evidence
 
-        def promise(hypothesis: Hypothesis) -> float:
-            stopped = (evidence.allowed & ~hypothesis.holds).bit_count()
-            return (
-                hypothesis.credit
-                - hypothesis.cost
-                - self._missed(hypothesis.holds)
-                - 0.25 * self._harm(hypothesis.holds)
-                - 0.3 * stopped
-            )
+        def promise(each: Hypothesis) -> float:
+            stopped = (evidence.allowed & ~each.holds).bit_count()
+            return each.merit - self._missed(each.holds) - 0.25 * self._harm(each.holds) - 0.3 * stopped
 
-        for hypothesis in heapq.nlargest(width, (r for r in level if not r.holds & evidence.denied), key=promise):
+        for hypothesis in heapq.nlargest(width, (h for h in level if not h.holds & evidence.denied), key=promise):
             needed, tried = evidence.allowed & ~hypothesis.holds, 0
             alone = [group[0] for group in hypothesis.groups if len(group) == 1]
-            for atom in _within_margin(atoms, floor - hypothesis.credit + hypothesis.cost + OR_COST):
+            for atom in _within_margin(atoms, floor - hypothesis.merit + OR_COST):
                 if atom in hypothesis.atoms or (needed & ~atom.holds and tried > ALTERNATIVES // 8):
                     continue
-                if (
-                    self._current is None
-                    and evidence.faulted
-                    and not evidence.faulted & ~hypothesis.holds & ~atom.holds
-                ):
+                stops_a_fault = evidence.faulted & ~hypothesis.holds & ~atom.holds
+                if self._current is None and evidence.faulted and not stops_a_fault:
                     continue
-                if (atom.holds & ~hypothesis.holds or _adds_credit(hypothesis, atom)) and not _is_redundant(
-                    atom, alone, "||"
-                ):
+                is_useful = atom.holds & ~hypothesis.holds or _adds_credit(hypothesis, atom)
+                if is_useful and not _is_redundant(atom, alone, "||"):
                     cost = hypothesis.cost + OR_COST + _added_cost(hypothesis, atom)
                     yield Hypothesis((*hypothesis.groups, (atom,)), cost, excused=hypothesis.excused)
                     if (tried := tried + 1) == ALTERNATIVES:
@@ -194,32 +176,23 @@ class VersionSpace:
         """The likeliest hypotheses that pass every allowed call, each with one more `&&` test."""
         evidence = self._evidence
 
-        def promise(hypothesis: Hypothesis) -> float:
-            return (
-                hypothesis.credit
-                - hypothesis.cost
-                - 0.5 * self._missed(hypothesis.holds)
-                - self._harm(hypothesis.holds)
-            )
+        def promise(each: Hypothesis) -> float:
+            return each.merit - 0.5 * self._missed(each.holds) - self._harm(each.holds)
 
-        for hypothesis in heapq.nlargest(width, (r for r in level if not evidence.allowed & ~r.holds), key=promise):
+        for hypothesis in heapq.nlargest(width, (h for h in level if not evidence.allowed & ~h.holds), key=promise):
+            missed = [fault for fault in evidence.faults if not fault & ~hypothesis.holds]
             for place, group in enumerate(hypothesis.groups):
                 others = Hypothesis(hypothesis.groups[:place] + hypothesis.groups[place + 1 :], 0.0).holds
                 own, tried = Hypothesis((group,), 0.0).holds & ~others, 0
                 kept, stopped = own & evidence.allowed, own & evidence.denied
-                for atom in _within_margin(atoms, floor - hypothesis.credit + hypothesis.cost + AND_COST):
+                for atom in _within_margin(atoms, floor - hypothesis.merit + AND_COST):
                     if kept & ~atom.holds or stopped & atom.holds or not own & atom.holds or atom in hypothesis.atoms:
                         continue
-                    is_needed = stopped or any(
-                        not fault & ~hypothesis.holds and fault & ~atom.holds for fault in evidence.faults
-                    )
+                    is_needed = stopped or any(fault & ~atom.holds for fault in missed)
                     if (is_needed or _adds_credit(hypothesis, atom)) and not _is_redundant(atom, group, "&&"):
                         groups = (*hypothesis.groups[:place], (*group, atom), *hypothesis.groups[place + 1 :])
-                        yield Hypothesis(
-                            groups,
-                            hypothesis.cost + AND_COST + _added_cost(hypothesis, atom),
-                            excused=hypothesis.excused,
-                        )
+                        cost = hypothesis.cost + AND_COST + _added_cost(hypothesis, atom)
+                        yield Hypothesis(groups, cost, excused=hypothesis.excused)
                         if (tried := tried + 1) == CONJUNCTS:
                             break
 

@@ -130,12 +130,8 @@ class Prober:
         if value is ABSENT or value is None:
             yield from ((other, 0.8) for other in observed[:3] if isinstance(value_at(base.call, path[:-1]), dict))
             return
-        compared = [
-            item
-            for other in reads.values
-            if other != path
-            for item in self._comparable(base, other, [value, *observed])
-        ]
+        others = [other for other in reads.values if other != path]
+        compared = [item for other in others for item in self._comparable(base, other, [value, *observed])]
         literals = [node.text for node in tree.walk() if node.text and node.text not in reads.calls]
         is_choice = isinstance(value, str) and len(observed) <= MAX_VALUES and not identifies(str(path[-1]))
         # Another id would leave the look-ups in the history about something else.

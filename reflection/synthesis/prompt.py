@@ -84,24 +84,18 @@ def first_message(
     lesson: Lesson, vocabulary: Vocabulary, tools: Mapping[str, Tool], calls: list[str], earlier: Drafts
 ) -> str:
     """The first message to the model. `calls` are the recorded calls and examples to show, as text."""
-    tool = tools.get(lesson.tool)
+    tool, size = tools.get(lesson.tool), section_size()
     parts = [
         f"Tool: {lesson.tool}. {excerpt(tool.description, 300) if tool else ''}".strip(),
-        _within(
-            section_size() * 3 // 2,
-            "What a condition can read, with values from recorded calls:",
-            _readable(vocabulary),
-        ),
-        _within(section_size() // 2, "Other tools:", _others(lesson.tool, vocabulary, tools)),
+        _within(size * 3 // 2, "What a condition can read, with values from recorded calls:", _readable(vocabulary)),
+        _within(size // 2, "Other tools:", _others(lesson.tool, vocabulary, tools)),
         *calls,
     ]
     if lesson.current:
         parts.append(f"The rule has changed, or blocked a right call. Amend its present condition:\n{lesson.current}")
     if drafted := [draft["require"] for draft in earlier if draft["require"]]:
         parts.append("\n".join(["Your earlier drafts, which the calls above may rule out:", *drafted[-3:]]))
-    return "\n\n".join(
-        filter(None, [*parts, f"The rule, and what people said of it:\n{excerpt(lesson.words, section_size())}"])
-    )
+    return "\n\n".join(filter(None, [*parts, f"The rule, and what people said of it:\n{excerpt(lesson.words, size)}"]))
 
 
 def call_text(case: CallCase, room: int) -> str:

@@ -51,7 +51,7 @@ def _contenders(
     contenders = [leader]
     for require in neighbours(leader.require):
         with suppress(CompileError):
-            cost = leader.cost - leader.credit + NEIGHBOUR_COST
+            cost = NEIGHBOUR_COST - leader.merit
             neighbour = space.weigh(Hypothesis(((written_atom(require, evidence),),), cost, excused=leader.excused))
             contenders += [neighbour] if neighbour else []
     tests = {atom.cel for atom in leader.atoms}
@@ -126,9 +126,8 @@ class _QuestionChooser:
         faulted = {word for case in self._evidence.among(self._evidence.faulted) for word in _words_in(case)}
 
         def distance(bit: CallSet) -> tuple[int, int]:
-            return sum(bool(hypothesis.holds & bit) for hypothesis in self._hypotheses), -len(
-                faulted & _words_in(cases[bit])
-            )
+            allowing = sum(bool(hypothesis.holds & bit) for hypothesis in self._hypotheses)
+            return allowing, -len(faulted & _words_in(cases[bit]))
 
         return [cases[bit] for bit in sorted(self._evidence.bits(calls), key=distance)]
 

@@ -76,12 +76,9 @@ def memberships(texts: list[Term]) -> Iterator[Atom]:
             cost, subject = items.cost + 1.0 * (one.origin is not Origin.ARGS), f"{subject_of(one)} {known}"
             credit = merged(one.credit, items.credit, items.loop.credit)
             base = replace(one, values=both)
-            yield from as_call_tests(
-                base, Atom(Family.MEMBERSHIP, *among, inside, cost, credit, subject), outside, absent
-            )
-            yield from as_call_tests(
-                base, Atom(Family.MEMBERSHIP, *absent, outside, cost, credit, subject), inside, among
-            )
+            is_in = Atom(Family.MEMBERSHIP, *among, inside, cost, credit, subject)
+            is_out = Atom(Family.MEMBERSHIP, *absent, outside, cost, credit, subject)
+            yield from as_call_tests(base, is_in, outside, absent) + as_call_tests(base, is_out, inside, among)
 
 
 def combinations_of(amounts: list[Term]) -> Iterator[Term]:

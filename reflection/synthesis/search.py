@@ -46,14 +46,12 @@ def synthesise(lesson: Lesson, drafts: Drafts = ()) -> Synthesis:
     declined = bool(drafts) and not drafts[-1]["require"]
     drafted = _drafted([] if declined else drafts, evidence, space, hypotheses[0].score if hypotheses else 0.0)
     repeated = {hypothesis.require for hypothesis in drafted}
-    hypotheses = drafted + [
-        hypothesis for hypothesis in hypotheses if hypothesis.atoms[1:] or hypothesis.require not in repeated
-    ]
+    hypotheses = drafted + [each for each in hypotheses if each.atoms[1:] or each.require not in repeated]
     hypotheses.sort(key=lambda hypothesis: -round(hypothesis.score, 6))
     hypotheses = list(dropwhile(lambda hypothesis: not _is_valid(hypothesis, lesson.scope, tools), hypotheses))
 
     is_long_without_fault = not evidence.wrong and len(lesson.words.split()) > UNFAULTED_WORDS
-    offered = list(_offered(hypotheses, evidence, tools, doubtful=declined or is_long_without_fault))
+    offered = list(_offered(hypotheses, evidence, tools, weak=declined or is_long_without_fault))
     if not offered and (declined or not hypotheses or not evidence.wrong):
         return Synthesis(note=_note_for_no_result(lesson, evidence, declined=declined))
     leader = offered[0] if offered else hypotheses[0]
@@ -83,9 +81,8 @@ def _drafted(drafts: Drafts, evidence: LabelledCases, space: VersionSpace, best:
     for draft in reversed([draft for draft in drafts if draft["require"]]):
         excused = union(bit for bit, case in evidence.cases.items() if case.episode in draft["suspects"])
         atom = edits.written_atom(draft["require"], evidence)
-        hypothesis = Hypothesis(
-            ((atom,),), 0.0, "model", draft["message"], excused | evidence.outdated_by(draft["outdated"])
-        )
+        outdated = evidence.outdated_by(draft["outdated"])
+        hypothesis = Hypothesis(((atom,),), 0.0, "model", draft["message"], excused | outdated)
         stops_most = 2 * (evidence.passed & ~atom.holds).bit_count() > max(4, evidence.passed.bit_count())
         if (weighed := space.weigh(hypothesis)) and (excused or not stops_most):
             fitting.setdefault(atom.cel, replace(weighed, score=weighed.score - len(fitting)))
@@ -95,25 +92,18 @@ def _drafted(drafts: Drafts, evidence: LabelledCases, space: VersionSpace, best:
 
 
 def _offered(
-    hypotheses: list[Hypothesis],
-    evidence: LabelledCases,
-    tools: dict[str, Tool],
-    *,
-    doubtful: bool = False,
-    enough: int = 3,
+    ranked: list[Hypothesis], evidence: LabelledCases, tools: dict[str, Tool], *, weak: bool = False, enough: int = 3
 ) -> Iterator[Hypothesis]:
     """The best hypotheses that match the lesson's words. The very best needs no match after `enough` answers."""
-    answers = evidence.answers.bit_count()
-    has_enough_answers = (
-        answers >= enough and bool(evidence.answers & evidence.denied) and bool(evidence.answers & evidence.allowed)
-    )
+    is_two_sided = bool(evidence.answers & evidence.denied) and bool(evidence.answers & evidence.allowed)
+    has_enough_answers = is_two_sided and evidence.answers.bit_count() >= enough
     offered: list[Hypothesis] = []
-    for hypothesis in hypotheses:
-        if len(offered) == MAX_CANDIDATES or hypothesis.score < (offered or hypotheses)[0].score - CANDIDATE_MARGIN:
+    for hypothesis in ranked:
+        if len(offered) == MAX_CANDIDATES or hypothesis.score < (offered or ranked)[0].score - CANDIDATE_MARGIN:
             return
         is_found = not any(atom.is_written for atom in hypothesis.atoms)
-        is_weak = is_found and (doubtful or (not evidence.wrong and hypothesis.credit < UNFAULTED_CREDIT))
-        if (is_weak or not hypothesis.is_related) and not (has_enough_answers and hypothesis is hypotheses[0]):
+        is_weak = is_found and (weak or (not evidence.wrong and hypothesis.credit < UNFAULTED_CREDIT))
+        if (is_weak or not hypothesis.is_related) and not (has_enough_answers and hypothesis is ranked[0]):
             continue
         if any(set(other.atoms) < set(hypothesis.atoms) and other.holds == hypothesis.holds for other in offered):
             continue

@@ -107,12 +107,10 @@ class Vocabulary:
         return replace(field, unit=unit, absence=absence, gaps=gaps)
 
     def _items(self, term: Term, schema: Any, depth: int) -> Iterator[Term]:
-        container = replace(
-            term, kind=Kind.LIST, values=term.mapped(lambda v: v if isinstance(v, list | dict) else None)
-        )
-        yield container
+        values = term.mapped(lambda value: value if isinstance(value, list | dict) else None)
+        yield replace(term, kind=Kind.LIST, values=values)
         if not term.loop:
-            items = {bit: list(value)[:MAX_ITEMS] for bit, (value,) in container.values.items()}
+            items = {bit: list(value)[:MAX_ITEMS] for bit, (value,) in values.items()}
             each = replace(
                 term, cel="x", words="its", values=items, loop=Loop(term.cel, "x", term.words, credit=term.credit)
             )
@@ -218,9 +216,8 @@ class Vocabulary:
                 if not items or all(bit in ours.values for ours, _, _ in chosen)
             }
             link = " && ".join(f"c.args.{'.'.join(path)} == {ours.cel}" for ours, _, path in chosen)
-            words = (
-                f"{calls.loop.words} for the same {' and '.join(name_in_words(theirs.name) for _, theirs, _ in chosen)}"
-            )
+            names = " and ".join(name_in_words(theirs.name) for _, theirs, _ in chosen)
+            words = f"{calls.loop.words} for the same {names}"
             named = [self._mentions.of_name(thing_keyed_by(theirs.name), NAME_CREDIT / 2) for _, theirs, _ in chosen]
             cost = sum(ours.cost + (0.0 if identifies(ours.name) else 0.5) for ours, _, _ in chosen)
             yield replace(
