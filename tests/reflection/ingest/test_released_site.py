@@ -11,19 +11,20 @@ import pytest
 RELEASED = Path(__file__).parents[2] / "formats/site-1.sqlite3.gz"
 PROGRAM = """
 import json
-from governance import actors, audit
+from governance import audit
+from governance.access import actors
 from memory.models import Project
 from memory.episodes.tallies import count_episodes
 from mpr_site.database.upgrades import prepare_database
 from reflection.ingest.erasure import erase_episode
-from tests import making
+from tests import sample
 
 prepare_database()
 project = Project.objects.get()
 counts = [count_episodes(project, has_feedback=each) for each in (True, False, None)]
 episode = project.episodes.get(pk=1)
 erase_episode(actor=actors.shell(project), episode=episode, reason="Asked.", redact=["order's total"])
-print(json.dumps({"counts": counts, "faults": list(audit.verify(project)), "next": making.episode(project).pk}))
+print(json.dumps({"counts": counts, "faults": list(audit.verify(project)), "next": sample.episode(project).pk}))
 """
 
 
