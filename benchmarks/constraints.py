@@ -40,7 +40,7 @@ from memory.jobs import runner
 from memory.models import Fault
 from memory.readers import read_document, read_path
 from mpr_site.database.upgrades import prepare_database
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.policies.imports import start_policy_import
 from reflection.suggestions.answers import answer_question
 from reflection.suggestions.status import Suggestions, suggestions_for

@@ -33,8 +33,9 @@ from memory.episodes.records import EpisodeRecord
 from memory.jobs import runner
 from memory.readers import read_document, read_path
 from mpr_site.database.upgrades import prepare_database
+from reflection.ingest.feedback import give_feedback
 from reflection.ingest.feedback_tables import import_feedback
-from reflection.ingest.intake import give_feedback, import_episodes, reflect_on_all_failed
+from reflection.ingest.intake import import_episodes, reflect_on_all_failed
 from reflection.lessons import vectors
 from reflection.lessons.comparison import Likeness, compare
 from reflection.models import Reflection

@@ -34,7 +34,8 @@ from memory.episodes.storage import find_by_external_id
 from memory.jobs import runner
 from memory.readers import read_document
 from mpr_site.database.upgrades import prepare_database
-from reflection.ingest.intake import give_feedback, import_episodes
+from reflection.ingest.feedback import give_feedback
+from reflection.ingest.intake import import_episodes
 from reflection.models import CandidateSearch, Reflection
 from reflection.suggestions.status import suggestions_for
 

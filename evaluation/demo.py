@@ -28,7 +28,7 @@ from governance.review.reviews import review
 from memory.jobs import runner
 from memory.models import Episode, Fault, Feedback, Mode, Project, Rule, User
 from reflection import llm
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.models import Reflection
 from reflection.suggestions.answers import answer_question
 from reflection.suggestions.status import suggestions_for

@@ -16,8 +16,7 @@ from memory.errors import ConflictError, ForbiddenError
 from memory.models import Fault, Feedback
 from memory.signals import episodes_changed
 from memory.text import checked_text
-from reflection.ingest.comments import Comment, active_rule, checked_comment
-from reflection.ingest.intake import start_reflection
+from reflection.ingest.feedback import Comment, active_rule, checked_comment, start_reflection
 from reflection.models import Diagnosis, Reflection
 from reflection.outcomes import UNDECIDED, record, retract
 from reflection.reflectors.cases import Case, Finding

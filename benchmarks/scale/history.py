@@ -28,8 +28,9 @@ from memory.models import Feedback, Project, RuleVersion, ToolCall, User
 from mpr_client._engine import Condition
 from mpr_site.database.upgrades import prepare_database
 from mpr_site.monitoring import counters
+from reflection.ingest.feedback import start_reflection
 from reflection.ingest.feedback_tables import import_feedback
-from reflection.ingest.intake import start_reflection, unstudied_failures
+from reflection.ingest.intake import unstudied_failures
 from reflection.models import Reflection
 from tests import sample
 

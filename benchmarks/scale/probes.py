@@ -27,7 +27,7 @@ from memory.episodes.storage import ImportOptions
 from memory.jobs import runner
 from memory.limits import MEGABYTE
 from memory.models import Episode, JobState, Rule, Run, Tool, ToolCall
-from reflection.ingest.intake import start_reflection
+from reflection.ingest.feedback import start_reflection
 from reflection.ingest.uploads import start_upload
 from reflection.models import Reflection
 from reflection.policies.imports import start_policy_import

@@ -23,7 +23,7 @@ from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome
 from memory.text import digest_of
 from reflection import llm
-from reflection.ingest.intake import give_feedback, start_reflection
+from reflection.ingest.feedback import give_feedback, start_reflection
 from reflection.models import ModelCall, Reflection
 
 T = TypeVar("T")

@@ -20,6 +20,7 @@ from mpr_site.api.base import Anything, ApiView, Count, ReasonSerializer, Reject
 from mpr_site.api.bodies import read_json
 from reflection.ingest import intake
 from reflection.ingest.erasure import erase_episode
+from reflection.ingest.feedback import give_feedback
 from reflection.models import Judgement, Reflection
 
 BATCH_EPISODES = 1000
@@ -239,7 +240,7 @@ class EpisodeFeedback(ApiView):
         """Say what went wrong. A reflection follows, unless you have said the same before (200)."""
         episode = self.find(Episode.objects.all(), id)
         given = {name: value for name, value in self.body(NewFeedbackSerializer).items() if value is not None}
-        feedback, created = intake.give_feedback(actor=self.actor, episode=episode, **given)
+        feedback, created = give_feedback(actor=self.actor, episode=episode, **given)
         return Response(FeedbackSerializer(feedback).data, 201 if created else 200)
 
 

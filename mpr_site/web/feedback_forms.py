@@ -11,7 +11,7 @@ from mpr_site.web.access import Request
 from mpr_site.web.fields import Id, Ids, Integer, Text
 from mpr_site.web.forms import Form
 from reflection import llm
-from reflection.ingest.comments import Comment, known_tools
+from reflection.ingest.feedback import Comment, known_tools
 
 NEXT_TIME = "What should the agent do from now on?"
 

@@ -9,7 +9,7 @@ from memory.episodes.storage import find_by_external_id
 from memory.errors import RefusedError
 from memory.formats.tables import Row, read_table
 from memory.models import Episode, Fault, Project, Run
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 
 
 def _numbered(column: str) -> list[str]:

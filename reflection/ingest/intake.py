@@ -1,8 +1,7 @@
-"""Stores episodes and feedback, and starts the reflections on them."""
+"""Stores episodes that are posted or imported, and starts the reflections on them."""
 
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
@@ -10,8 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from governance import audit
 from governance.access.actors import Actor
-from governance.enforcement.decisions import place_of
-from governance.models import Decision, Flag, Role
+from governance.models import Role
 from memory.database.locks import batches_of_ids, locked, locked_batch
 from memory.episodes.records import EpisodeRecord, Rejected
 from memory.episodes.storage import (
@@ -24,15 +22,14 @@ from memory.episodes.storage import (
     store_episodes,
 )
 from memory.episodes.tallies import changing
-from memory.errors import ConflictError, RefusedError
+from memory.errors import ConflictError
 from memory.jobs import runner
 from memory.limits import MEGABYTE, TEXT_CHARACTERS
-from memory.models import Episode, Fault, Feedback, Outcome, Project, Rule
+from memory.models import Episode, Feedback, Outcome, Project
 from memory.search.retrieval import note_use
 from memory.text import checked_text
-from reflection.ingest.comments import Comment, checked_comment
-from reflection.models import Judgement, Priority, Reflection
-from reflection.suggestions.wrong_blocks import propose_for_wrong_block
+from reflection.ingest.feedback import add_remark, start_reflection
+from reflection.models import Priority, Reflection
 
 BATCH_EPISODES = 250
 BATCH_CHARACTERS = 8 * MEGABYTE
@@ -113,95 +110,6 @@ def conflict_of(item: Stored) -> ConflictError:
     return ConflictError(message, field="external_id")
 
 
-def give_feedback(
-    *,
-    actor: Actor,
-    episode: Episode,
-    text: str = "",
-    step: int | None = None,
-    outcome: str | None = None,
-    fault: str = "",
-    tool: str = "",
-    rule: int | None = None,
-    next_time: str = "",
-    from_table: bool = False,
-) -> tuple[Feedback, bool]:
-    """Store feedback and start its reflection. Returns False with it where the same person had said the same.
-
-    A table's row is a repeat whoever uploaded it before, and its reflection has a lower priority.
-    """
-    actor.require(Role.QA)
-    comment = Comment(text=text, step=step, fault=fault, tool=tool, rule_id=rule, next_time=next_time)
-    with locked(actor.project):
-        episode.refresh_from_db()
-        if episode.erased_at:
-            raise ConflictError("This episode's content has been erased.")
-        comment = checked_comment(comment, episode, outcome=outcome)
-        if outcome:
-            rate_episode(actor=actor, episode=episode, outcome=outcome)
-        earlier = episode.feedback.all() if from_table else episode.feedback.filter(author_name=actor.name)
-        # Its author may have added to it since, by wording its draft or naming a rule.
-        given = {name: value for name, value in asdict(comment).items() if value}
-        if repeated := earlier.filter(**given | {"text": comment.text, "step": step}).first():
-            return repeated, False
-        feedback = _add_feedback(actor, episode, comment)
-        start_reflection(actor=actor, episode=episode, feedback=feedback, imported=from_table)
-    return feedback, True
-
-
-def give_group_feedback(*, actor: Actor, episodes: Sequence[Episode], comment: Comment) -> Feedback:
-    """Store one comment on several episodes. Only the first is reflected on, and its feedback is returned."""
-    actor.require(Role.QA)
-    with locked(actor.project):
-        present = actor.project.episodes.filter(erased_at=None).in_bulk([each.pk for each in episodes])
-        members = [present[each.pk] for each in episodes if each.pk in present]
-        if not members:
-            raise RefusedError("Tick at least one episode that still needs feedback.")
-        comment, group = checked_comment(comment, members[0]), uuid.uuid4()
-        first, *_ = [_add_feedback(actor, episode, comment, group) for episode in members]
-        start_reflection(actor=actor, episode=first.episode, feedback=first)
-    return first
-
-
-def rate_episode(*, actor: Actor, episode: Episode, outcome: str) -> None:
-    """Correct an episode's outcome. It is audited, since backtests count by it."""
-    actor.require(Role.QA)
-    if outcome not in Outcome.values:
-        raise RefusedError(f"outcome must be one of {', '.join(Outcome.values)}.", field="outcome")
-    with locked(actor.project), changing(episode):
-        if episode.outcome != outcome:
-            audit.record(actor, "episode.rated", episode, before=episode.outcome, after=str(outcome))
-            episode.outcome = str(outcome)
-            answer = "" if outcome == Outcome.UNRATED else episode.outcome
-            Judgement.objects.filter(episode=episode).exclude(outcome="").update(answer=answer)
-
-
-def report_wrong_block(*, actor: Actor, decision: Decision, text: str) -> Flag:
-    """Flag the rule, and where the agent has posted the episode, pin the words to the call as feedback."""
-    actor.require(Role.QA)
-    text = checked_text(text, "text", required=True)
-    episode, step = place_of(decision)
-    rule = decision.rule_id if decision.rule.state == Rule.State.ACTIVE else None
-    with transaction.atomic():
-        feedback = None
-        if episode:
-            fault = Fault.WRONG_RULE.value
-            feedback, _ = give_feedback(actor=actor, episode=episode, text=text, step=step, fault=fault, rule=rule)
-        flag = decision.rule.flags.create(kind=Flag.Kind.WRONG_BLOCK, detail=text, decision=decision, feedback=feedback)
-        if feedback is None:
-            propose_for_wrong_block(actor=actor, flag=flag)
-    return flag
-
-
-def start_reflection(
-    *, actor: Actor, episode: Episode, feedback: Feedback | None = None, imported: bool = False
-) -> Reflection:
-    priority = Priority.FAILURE if feedback is None else Priority.IMPORTED_FEEDBACK if imported else Priority.FEEDBACK
-    reflection = Reflection(project=actor.project, episode=episode, feedback=feedback, priority=priority)
-    reflection.author, reflection.author_name = actor.user, actor.name
-    return runner.enqueue(reflection)
-
-
 def unstudied_feedback(project: Project) -> QuerySet[Feedback]:
     """Feedback with no reflection, as from trace files. Of a group that has none, only the first."""
     group = Feedback.objects.filter(group=OuterRef("group"))
@@ -238,12 +146,6 @@ def _start_each(project: Project, rows: QuerySet[Any], reflection_on: Callable[[
             started += len(Reflection.objects.bulk_create(map(reflection_on, rows.filter(pk__in=ids).order_by("pk"))))
             transaction.on_commit(lambda: runner.wake(Reflection))
     return started
-
-
-def add_remark(actor: Actor, episode: Episode, text: str, step: int | None) -> Feedback:
-    """Store a comment that came in a trace. The caller holds the lock."""
-    fault = Fault.NONE.value if episode.outcome == Outcome.PASSED else ""
-    return _add_feedback(actor, episode, Comment(text=text, step=step, fault=fault))
 
 
 def _store(
@@ -315,14 +217,6 @@ def _rate_repeats(actor: Actor, batch: list[Stored], pass_threshold: float) -> N
         if unjudged:
             after = {"pass_threshold": pass_threshold, "episodes": [episode.pk for episode in unjudged]}
             audit.record(actor, "episodes.rated_by_threshold", f"project {actor.project.slug}", after=after)
-
-
-def _add_feedback(actor: Actor, episode: Episode, comment: Comment, group: uuid.UUID | None = None) -> Feedback:
-    with changing(episode):
-        episode.has_feedback = True
-    return episode.feedback.create(
-        project=actor.project, author=actor.user, author_name=actor.name, group=group, **asdict(comment)
-    )
 
 
 def _batches(items: Iterable[EpisodeRecord | Rejected], rejected: list[Rejected]) -> Iterator[list[EpisodeRecord]]:

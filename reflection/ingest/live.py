@@ -22,7 +22,8 @@ from memory.models import Episode, LiveEpisode, LiveEvent, Outcome
 from memory.readers.native import an_outcome
 from memory.text import digest_of
 from mpr_client._engine.json_values import unreadable
-from reflection.ingest.intake import post_episodes, rate_episode, start_reflection
+from reflection.ingest.feedback import rate_episode, start_reflection
+from reflection.ingest.intake import post_episodes
 
 logger = logging.getLogger(__name__)
 

@@ -21,7 +21,8 @@ from memory.models import Episode, JobState, Outcome
 from memory.readers.traces import otel, spans
 from memory.readers.traces.assembly import UnrelatedTraceError
 from memory.text import checked_text
-from reflection.ingest.intake import add_remark, post_episodes, start_reflection
+from reflection.ingest.feedback import add_remark, start_reflection
+from reflection.ingest.intake import post_episodes
 from reflection.models import Span, Trace
 
 QUIET = timedelta(seconds=2)

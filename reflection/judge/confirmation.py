@@ -9,7 +9,7 @@ from governance.models import Role
 from memory.database.locks import locked
 from memory.errors import ConflictError
 from memory.models import Episode, Outcome, Project, Rule
-from reflection.ingest.intake import give_feedback, rate_episode
+from reflection.ingest.feedback import give_feedback, rate_episode
 from reflection.models import Judgement
 
 

@@ -12,7 +12,7 @@ from governance.review.proposals import refresh_open, rerun_backtest
 from memory.database.locks import locked
 from memory.errors import ConflictError, RefusedError
 from memory.models import Episode, Outcome
-from reflection.ingest.intake import rate_episode
+from reflection.ingest.feedback import rate_episode
 from reflection.models import Question
 from reflection.suggestions.status import can_take_suggestions, search_again, start_suggestions
 

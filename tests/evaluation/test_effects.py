@@ -18,9 +18,8 @@ from memory.episodes.storage import ImportOptions, store_episodes
 from memory.jobs import runner
 from memory.readers import read_document
 from reflection.feedback_corrections import edit_feedback, withdraw_feedback
-from reflection.ingest.comments import Comment
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback, rate_episode
+from reflection.ingest.feedback import Comment, give_feedback, rate_episode
 from reflection.ingest.retention import prune
 from reflection.ingest.upload_corrections import undo_upload
 from reflection.ingest.uploads import start_upload

@@ -11,7 +11,7 @@ from governance.review.proposals import propose
 from governance.staleness import expiring_soon, flag_rule, stale_rules
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.models import Rule
-from reflection.ingest.intake import report_wrong_block
+from reflection.ingest.feedback import report_wrong_block
 from tests import sample
 
 

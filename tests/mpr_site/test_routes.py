@@ -19,7 +19,7 @@ from governance.backtests import start_backtest
 from governance.enforcement.decisions import record_decisions
 from memory.episodes.storage import ImportOptions
 from mpr_site.api.schema import document
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.ingest.uploads import start_upload
 from reflection.mining.job import start_mining
 from reflection.models import ModelCall

@@ -1,7 +1,7 @@
 """Feedback on small made-up episodes, taken as far as a finished reflection."""
 
 from memory.jobs import runner
-from reflection.ingest.intake import give_feedback, start_reflection
+from reflection.ingest.feedback import give_feedback, start_reflection
 from tests import sample
 
 LOOK_UP = ("get_order", {"order_id": "A1"}, {"order_id": "A1", "price": 40})

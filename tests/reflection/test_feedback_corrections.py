@@ -18,9 +18,8 @@ from reflection.feedback_corrections import (
     withdraw_feedback,
     word_proposal,
 )
-from reflection.ingest.comments import Comment
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_group_feedback
+from reflection.ingest.feedback import Comment, give_group_feedback
 from reflection.models import Reflection
 from reflection.reflections import propose_from_omit
 from tests import sample

@@ -18,9 +18,9 @@ from governance.review.reviews import review
 from governance.staleness import stale_rules
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.jobs import runner
-from reflection.ingest.comments import Comment
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_group_feedback, reflect_on_all_failed, report_wrong_block
+from reflection.ingest.feedback import Comment, give_group_feedback, report_wrong_block
+from reflection.ingest.intake import reflect_on_all_failed
 from reflection.lessons.neighbours import neighbours_of
 from reflection.lessons.overlaps import flag_overlapping_rules
 from reflection.models import Reflection

@@ -22,7 +22,7 @@ from mpr_site.web.responses import address, done, show
 from mpr_site.web.results import UNSATISFIED
 from mpr_site.web.search import Search, numbered
 from mpr_site.web.steps import data_excerpt
-from reflection.ingest.intake import report_wrong_block
+from reflection.ingest.feedback import report_wrong_block
 from reflection.suggestions.wrong_blocks import propose_for_wrong_block
 
 VERDICTS = {

@@ -18,7 +18,7 @@ from mpr_site.web.lists import Choices
 from mpr_site.web.pages.suspects import judge_status, next_suspect, suspected
 from mpr_site.web.responses import address, counted, done, show
 from mpr_site.web.search import SYMPTOM, Search, episode_name, indexed_episodes
-from reflection.ingest.intake import give_group_feedback
+from reflection.ingest.feedback import give_group_feedback
 
 QUEUED: dict[str, Any] = {"outcome": Outcome.FAILED, "has_feedback": False}
 COVERED_AT_ONCE = 200

@@ -23,7 +23,7 @@ from mpr_site.web.pages.queue import next_in_queue
 from mpr_site.web.pages.suspects import confirm, dismiss, suspicion_context
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.steps import STEPS_PER_PAGE, Step, data_excerpt, steps_of
-from reflection.ingest.intake import give_feedback, rate_episode, start_reflection
+from reflection.ingest.feedback import give_feedback, rate_episode, start_reflection
 from reflection.models import Reflection
 
 MOST_LISTED = 50

@@ -14,7 +14,7 @@ from governance.staleness import stale_rules
 from memory.errors import RefusedError
 from mpr_client import Client
 from mpr_client._engine import MISSING_HISTORY, Facts, History, Ruleset, covers, joined
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.rule_files.exports import export_rules
 from reflection.rule_files.imports import import_rules
 from reflection.suggestions.status import suggestions_for

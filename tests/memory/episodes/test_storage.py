@@ -8,7 +8,8 @@ from memory.episodes.symptoms import find_symptoms
 from memory.episodes.tallies import count_episodes
 from memory.readers import read_document
 from memory.tools.effects import BY_NAME
-from reflection.ingest.intake import give_feedback, import_episodes
+from reflection.ingest.feedback import give_feedback
+from reflection.ingest.intake import import_episodes
 from tests import sample
 from tests.memory.readers import logs, shapes
 

@@ -26,7 +26,7 @@ from mpr_site.notifications.batches import queue_batches
 from mpr_site.notifications.email import set_email
 from mpr_site.notifications.webhooks import add_webhook, queue_test
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.models import PolicyDocument
 from reflection.policies.imports import start_policy_import
 from tests import sample

@@ -20,7 +20,7 @@ from mpr_site.notifications.alerts import check_alerts
 from mpr_site.notifications.batches import delete_old
 from mpr_site.notifications.events import inbox_of
 from mpr_site.notifications.messages import sentence
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from tests import sample
 from tests.mpr_site.web.visitors import Visitor
 

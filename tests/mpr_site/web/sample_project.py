@@ -21,7 +21,7 @@ from memory.episodes.storage import ImportOptions
 from memory.models import SPEC_FIELDS
 from mpr_site.models import Delivery, Event
 from mpr_site.web.urls import in_project
-from reflection.ingest.intake import give_feedback, report_wrong_block
+from reflection.ingest.feedback import give_feedback, report_wrong_block
 from reflection.ingest.uploads import start_upload
 from reflection.judge.selection import screen_new_episodes
 from reflection.mining.job import start_mining

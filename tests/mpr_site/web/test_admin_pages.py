@@ -16,7 +16,7 @@ from governance.review.drafts import Draft
 from governance.review.proposals import propose
 from memory.models import Rule, Tally
 from mpr_site.web import trends
-from reflection.ingest.intake import give_feedback, rate_episode
+from reflection.ingest.feedback import give_feedback, rate_episode
 from tests import sample
 
 

@@ -4,7 +4,7 @@ from governance.review.drafts import Draft
 from governance.review.evidence import merge_proposals
 from governance.review.proposals import edit_proposal
 from memory.models import Feedback
-from reflection.ingest.intake import rate_episode
+from reflection.ingest.feedback import rate_episode
 from tests import sample
 from tests.reflection.desk import figures, refunded, taught, told, window_rule
 

@@ -5,7 +5,7 @@ from django.db import connection
 
 from memory.natural_sort import natural_order
 from mpr_site.web.lists import PAGE_SIZE
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from tests import sample
 
 

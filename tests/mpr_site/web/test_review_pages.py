@@ -14,7 +14,8 @@ from governance.review.proposals import edit_proposal, propose
 from memory.episodes.storage import ImportOptions
 from memory.jobs import runner
 from memory.readers import read_path
-from reflection.ingest.intake import give_feedback, import_episodes
+from reflection.ingest.feedback import give_feedback
+from reflection.ingest.intake import import_episodes
 from tests import sample
 from tests.mpr_site.web.visitors import file
 

@@ -7,7 +7,7 @@ from governance.models import Proposal
 from governance.review.drafts import Draft
 from governance.review.proposals import propose
 from reflection import synthesis
-from reflection.ingest.intake import report_wrong_block
+from reflection.ingest.feedback import report_wrong_block
 from reflection.models import Translation
 from reflection.suggestions.status import suggestions_for
 from tests import sample

@@ -15,7 +15,7 @@ from memory.errors import ForbiddenError
 from memory.models import Episode
 from memory.tasks import empty_write_ahead_log
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback, report_wrong_block
+from reflection.ingest.feedback import give_feedback, report_wrong_block
 from reflection.models import ModelCall
 from tests import sample
 from tests.mpr_site.web.visitors import Visitor

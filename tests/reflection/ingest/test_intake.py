@@ -6,6 +6,7 @@ from memory.episodes.storage import ImportOptions
 from memory.episodes.tallies import count_episodes
 from memory.readers import read_document, read_path
 from reflection.ingest import intake
+from reflection.ingest.feedback import give_feedback, rate_episode
 from reflection.ingest.feedback_tables import import_feedback
 from reflection.models import Reflection
 from tests import sample
@@ -26,8 +27,8 @@ def test_repeat_with_a_threshold_rates_again_what_no_person_has_judged(project, 
     records = [read_document(sample.body(reward=reward))[0] for reward in (0.6, 0.6, 0.6, 0.2)]
     intake.import_episodes(actor=qa, items=records)
     _, rated, criticised, _ = project.episodes.order_by("pk")
-    intake.rate_episode(actor=qa, episode=rated, outcome="unrated")
-    intake.give_feedback(actor=qa, episode=criticised, text="It was rude.")
+    rate_episode(actor=qa, episode=rated, outcome="unrated")
+    give_feedback(actor=qa, episode=criticised, text="It was rude.")
 
     summary = intake.import_episodes(actor=qa, items=records, options=ImportOptions(pass_threshold=0.5))
     intake.import_episodes(actor=qa, items=records)
@@ -87,8 +88,8 @@ def test_conflict_says_how_to_replace_and_replacing_keeps_feedback_and_a_persons
 
     intake.import_episodes(actor=qa, items=reading("Hi", outcome="failed"))
     _, rated, criticised = project.episodes.order_by("pk")
-    intake.rate_episode(actor=qa, episode=rated, outcome="unrated")
-    intake.give_feedback(actor=qa, episode=criticised, text="It was rude.", step=1)
+    rate_episode(actor=qa, episode=rated, outcome="unrated")
+    give_feedback(actor=qa, episode=criticised, text="It was rude.", step=1)
     fuller = reading("Hello", "Hi", outcome="passed")
 
     assert "--replace" in intake.import_episodes(actor=qa, items=fuller).rejected[0].reason

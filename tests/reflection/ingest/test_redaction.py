@@ -19,7 +19,7 @@ from memory.models import Episode, RuleEmbedding, RuleVersion
 from memory.redaction.rows import project_tables
 from memory.search.retrieval import search_rules
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.models import Upload, UploadChunk
 from reflection.policies.imports import start_policy_import
 from tests import sample

@@ -7,7 +7,7 @@ from governance.models import Decision
 from governance.review.evidence import add_evidence
 from governance.review.proposals import withdraw_proposal
 from memory.episodes.tallies import count_episodes
-from reflection.ingest.intake import give_feedback, report_wrong_block
+from reflection.ingest.feedback import give_feedback, report_wrong_block
 from reflection.ingest.retention import prune
 from tests import sample
 

@@ -10,7 +10,7 @@ from memory.models import JobState
 from memory.readers import read_document
 from memory.readers.traces import otel
 from reflection.ingest import traces
-from reflection.ingest.intake import give_feedback, rate_episode
+from reflection.ingest.feedback import give_feedback, rate_episode
 from reflection.models import Span, Trace
 from tests.memory.readers import shapes
 from tests.memory.readers.shapes import CALLS

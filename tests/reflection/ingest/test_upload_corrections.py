@@ -8,7 +8,7 @@ from memory.episodes.tallies import count_episodes
 from memory.errors import ConflictError, ForbiddenError
 from memory.jobs import runner
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.ingest.upload_corrections import UndoCounts, move_upload, undo_upload
 from tests import sample
 from tests.memory.readers import shapes

@@ -14,7 +14,7 @@ from memory.jobs import runner
 from memory.models.episodes import SUSPECTED, UNSCREENED
 from memory.readers import read_document
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback, rate_episode
+from reflection.ingest.feedback import give_feedback, rate_episode
 from reflection.judge.confirmation import Agreement, agreement, confirm_failure, dismiss_suspicion
 from reflection.judge.selection import screen_new_episodes
 from reflection.models import Judgement, ModelCall, PolicyDocument, Reflection, Sign

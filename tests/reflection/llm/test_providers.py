@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memory.jobs import runner
 from reflection import llm
-from reflection.ingest.intake import start_reflection
+from reflection.ingest.feedback import start_reflection
 from reflection.models import ModelCall, Reflection
 from tests import sample
 from tests.reflection.llm.test_client import ANSWER, AT_ONCE, JSON, SCHEMA, ask

@@ -12,8 +12,7 @@ from memory.errors import ForbiddenError
 from memory.jobs import runner
 from memory.models import Rule, RuleVersion
 from reflection import llm
-from reflection.ingest.comments import Comment
-from reflection.ingest.intake import give_group_feedback
+from reflection.ingest.feedback import Comment, give_group_feedback
 from reflection.models import Reflection
 from reflection.reflections import propose_from_omit
 from reflection.reflectors import model as model_reflector

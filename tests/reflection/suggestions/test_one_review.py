@@ -7,7 +7,7 @@ from governance.review.drafts import Draft
 from governance.review.proposals import edit_proposal
 from governance.staleness import stale_rules
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback
+from reflection.ingest.feedback import give_feedback
 from reflection.models import ModelCall
 from reflection.suggestions.status import start_suggestions, suggestions_for
 from tests import sample

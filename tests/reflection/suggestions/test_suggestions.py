@@ -16,7 +16,7 @@ from memory.jobs import runner
 from reflection import synthesis
 from reflection.feedback_corrections import withdraw_feedback
 from reflection.ingest.erasure import erase_episode
-from reflection.ingest.intake import give_feedback, report_wrong_block
+from reflection.ingest.feedback import give_feedback, report_wrong_block
 from reflection.ingest.retention import prune
 from reflection.models import CandidateSearch, ModelDraft, Question
 from reflection.suggestions.answers import answer_question, relabel_episode
