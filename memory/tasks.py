@@ -17,11 +17,7 @@ logger = logging.getLogger(__name__)
 def work(label: str) -> None:
     kind = apps.get_model(label)
     started = time.monotonic()
-    if (
-        job := runner.run_awaited(kind.queue)
-        or runner.run_ahead_of(kind)
-        or runner.run_next(kind._default_manager.all())
-    ):
+    if job := runner.run_most_urgent(kind):
         runner.wake(kind)
         seconds = round(time.monotonic() - started, 3)
         facts = {"kind": job._meta.label, "job": job.pk, "attempt": job.attempts, "seconds": seconds}

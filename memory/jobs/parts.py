@@ -1,10 +1,8 @@
 """Spreading a large job over workers. Each of its parts is a job too, and so is neither lost nor finished twice."""
 
-import logging
 from collections.abc import Iterable
 from typing import TypeVar
 
-from celery import group
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet, Sum
@@ -12,9 +10,6 @@ from django.db.models import QuerySet, Sum
 from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import Job, JobState
-from memory.tasks import work
-
-logger = logging.getLogger(__name__)
 
 # A worker that ends a part sends the next message itself, to the back of the queue, so other work gets its turn.
 MOST_WORKERS_CALLED = 16
@@ -39,16 +34,9 @@ def finish_parts(job: Job, parts: QuerySet[Part], *, plan: Iterable[Part]) -> No
     for part in parts.filter(state=JobState.FAILED):
         runner.retry(part)
 
-    _call_workers(parts.model, parts.filter(state=JobState.WAITING).count() - 1)
+    for _ in range(min(parts.filter(state=JobState.WAITING).count() - 1, MOST_WORKERS_CALLED)):
+        runner.wake(parts.model)
     for _ in runner.finish_all(parts):
         runner.report_progress(job, parts.filter(state=JobState.DONE).aggregate(done=Sum("total"))["done"] or 0)
     if failed := parts.filter(state=JobState.FAILED).first():
         raise RefusedError(failed.error)
-
-
-def _call_workers(kind: type[Job], count: int) -> None:
-    calls = group(work.si(kind._meta.label) for _ in range(min(count, MOST_WORKERS_CALLED)))
-    try:
-        calls.apply_async(queue=kind.queue, expires=60)
-    except Exception as error:  # Celery wraps only some of the Redis client's errors.
-        logger.warning("The broker cannot be reached (%s). Other workers join when it can.", error)

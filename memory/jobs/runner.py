@@ -112,18 +112,13 @@ def run_next(jobs: QuerySet[J]) -> J | None:
     return None
 
 
-def run_awaited(queue: str) -> Job | None:
-    """Make one attempt at a job of this queue that a person is waiting for, whatever its kind."""
-    for kind in (kind for kind in job_kinds() if issubclass(kind, AwaitableJob) and kind.queue == queue):
-        if job := run_next(_rows(kind).filter(awaited=True)):
-            return job
-    return None
-
-
-def run_ahead_of(kind: type[Job]) -> Job | None:
-    """Make one attempt at a job that this kind gives way to."""
-    for other in job_kinds() if kind.gives_way else ():
-        if other.queue == kind.queue and not other.gives_way and (job := run_next(_rows(other))):
+def run_most_urgent(kind: type[Job]) -> Job | None:
+    """Make one attempt at a job: one that a person awaits, else one that `kind` gives way to, else one of `kind`."""
+    in_queue = [other for other in job_kinds() if other.queue == kind.queue]
+    awaited = [_rows(other).filter(awaited=True) for other in in_queue if issubclass(other, AwaitableJob)]
+    ahead = [_rows(other) for other in in_queue if kind.gives_way and not other.gives_way]
+    for jobs in (*awaited, *ahead, _rows(kind)):
+        if job := run_next(jobs):
             return job
     return None
 

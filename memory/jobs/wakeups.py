@@ -49,8 +49,4 @@ class _Messenger:
                 time.sleep(PAUSE_SECONDS)
 
 
-_messenger = _Messenger()
-
-
-def wake(kind: type[Job]) -> None:
-    _messenger.send(kind)
+wake = _Messenger().send
