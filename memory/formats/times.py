@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from dateutil.parser import parse
+
 from memory.errors import RefusedError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -42,8 +44,6 @@ def _unix_time(number: float) -> datetime:
 
 
 def _written_time(text: str) -> datetime:
-    from dateutil.parser import parse  # Slow to import, and seldom needed.
-
     # dateutil reads "GMT+2" as POSIX does, two hours behind; people and browsers mean two hours ahead.
     plain = re.sub(r"\s*(?:UTC|GMT)(?=[+-]\d)|\s*\([A-Za-z ]+\)$", " ", text)
     # Two defaults expose a missing day, month or year; two orders expose 01/02/2024.

@@ -12,12 +12,10 @@ import numpy as np
 import Stemmer
 from numpy.typing import NDArray
 
-Weights = tuple[NDArray[np.intp] | slice, NDArray[np.float32]]
+Weights = tuple[NDArray[np.intp], NDArray[np.float32]]
 
 K1 = 1.2
 B = 0.75
-# For a term in this share of the texts, adding a whole array is quicker than picking out its rows.
-COMMON_SHARE = 0.05
 NO_POSTINGS = np.zeros((0, 2), dtype=np.intp)
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -88,8 +86,4 @@ class Bm25:
         rows, frequencies = posting[self._live[posting[:, 0]]].T
         rarity = math.log(1 + (self._size - len(rows) + 0.5) / (len(rows) + 0.5))
         weights = (rarity * frequencies * (K1 + 1) / (frequencies + self._damping[rows])).astype(np.float32)
-        if len(rows) < len(self._live) * COMMON_SHARE:
-            return rows.copy(), weights
-        dense = np.zeros(len(self._live), dtype=np.float32)
-        dense[rows] = weights
-        return slice(None), dense
+        return rows.copy(), weights
