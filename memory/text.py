@@ -31,6 +31,11 @@ def excerpt(text: str, length: int) -> str:
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
 
+def letters_of(name: str) -> str:
+    """A name without its case, spaces and punctuation: "Order ID" and `order_id` give the same."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
 def checked_text(text: str, field: str, *, required: bool = False, longest: int = limits.TEXT_CHARACTERS) -> str:
     """The text, storable and trimmed. Raises a RefusedError that names `field` if it is too long or missing."""
     text = storable(text).replace("\r\n", "\n").strip()

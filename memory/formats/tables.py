@@ -15,6 +15,7 @@ from typing import NamedTuple
 from memory import limits
 from memory.errors import RefusedError, TooLargeError
 from memory.formats.text import decode_text
+from memory.text import letters_of
 
 Columns = Collection[str] | Mapping[str, Collection[str]]
 """Column names, or each name with the other headings that stand for it."""
@@ -110,19 +111,15 @@ def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterat
         yield line.getvalue()
 
 
-def _key_of(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading.casefold())
-
-
 def _headings(columns: Columns) -> _Headings:
     """Each way to head a column, with that column and whether it is an alias."""
     aliases = columns if isinstance(columns, Mapping) else {}
-    headings = {_key_of(alias): (column, True) for column, others in aliases.items() for alias in others}
-    return headings | {_key_of(column): (column, False) for column in columns}
+    headings = {letters_of(alias): (column, True) for column, others in aliases.items() for alias in others}
+    return headings | {letters_of(column): (column, False) for column in columns}
 
 
 def _columns_in(cells: list[str], headings: _Headings) -> set[str]:
-    return {headings[key][0] for key in map(_key_of, cells) if key in headings}
+    return {headings[key][0] for key in map(letters_of, cells) if key in headings}
 
 
 def _find_table(place: str, lines: _Lines, headings: _Headings, required: Columns) -> _Table:
@@ -155,7 +152,7 @@ def _rows(table: _Table, headings: _Headings) -> Iterator[Row]:
 def _positions(where: str, names: list[str], headings: _Headings) -> dict[str, int]:
     candidates: dict[str, list[tuple[bool, int]]] = {}
     for position, heading in enumerate(names):
-        if found := headings.get(_key_of(heading)):
+        if found := headings.get(letters_of(heading)):
             candidates.setdefault(found[0], []).append((found[1], position))
     positions = {}
     for column, places in candidates.items():
@@ -256,7 +253,7 @@ def _sheet_lines(rows: Iterable[Sequence[object]], headings: _Headings) -> _Line
         if any(value is not None and _cell_text(value) for value in row[:_WORKBOOK_COLUMNS])
     )
     top = list(islice(filled, _HEADER_SEARCH_ROWS))
-    cells = [(at, _key_of(_cell_text(value))) for _, row in top for at, value in enumerate(row) if value is not None]
+    cells = [(at, letters_of(_cell_text(value))) for _, row in top for at, value in enumerate(row) if value is not None]
     named = sorted({at for at, _ in cells})[:_COLUMNS_NAMED]
     kept = sorted({*named, *(at for at, heading in cells if heading in headings)})
     return [

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from memory import limits
 from memory.episodes.records import Message
 from memory.readers import adk, blocks, chat, langchain, pydantic_ai, responses, tool_parts
 from memory.readers.fields import Json, a_list, as_list, decoded, dig, either, objects, without
@@ -48,8 +47,7 @@ def translate(items: list[Json], field: str) -> tuple[list[Message], str]:
         "type" in item and (item["type"] == "message" or responses.matches(item)) for item in items
     )
     for index, item in enumerate(items):
-        if len(messages) > limits.EPISODE_STEPS:
-            chat.check_steps(len(messages), field)
+        chat.check_steps(len(messages), field)
         if item.get("role") not in chat.ROLES:
             if name := _append_item(messages, item, f"{field}[{index}]", in_responses=in_responses):
                 dialect = dialect or name

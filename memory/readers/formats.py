@@ -86,12 +86,10 @@ def _results(files: Iterable[Items], strict: bool) -> Iterator[Result]:
                     elif not isinstance(record, dict) or (read := _reader(record)) is None:
                         reason = f"This is in no known format: it has no messages. {KNOWN_FORMATS}"
                         raise RefusedError(reason, field="messages")
-                    elif read is not native.read:
-                        yield item.where, read(record)
                     else:
-                        if strict:
+                        if strict and read is native.read:
                             native.check(record)
-                        if exchanges.matches(record):
+                        if read is native.read and exchanges.matches(record):
                             logged.add(item.where, record)
                         else:
                             yield item.where, read(record)

@@ -191,16 +191,14 @@ def _object(scanner: Scanner, where: str, wrapper_name: str, depth: int) -> Item
     except RefusedError as error:
         if isinstance(error, BrokenJsonError) and scanner.is_on_own_line():
             raise
-        if not _opens_wrapper(scanner):
-            value = scanner.value()
-            yield from split_value(value, wrapper_name) if _is_envelope(value) else [Item(where, value)]
+        if _opens_wrapper(scanner):
+            yield from _unwrap(_members(scanner, wrapper_name, depth))
             return
-        yield from _unwrap(_members(scanner, wrapper_name, depth))
+        value = scanner.value()
+    if _is_wrapper(value) or _is_envelope(value):
+        yield from split_value(value, wrapper_name)
     else:
-        if _is_wrapper(value) or _is_envelope(value):
-            yield from split_value(value, wrapper_name)
-        else:
-            yield Item(where, value)
+        yield Item(where, value)
 
 
 def _opens_wrapper(scanner: Scanner) -> bool:

@@ -43,9 +43,9 @@ def text_columns(model: type[Model]) -> list["Field[Any, Any]"]:
 def find_rows(project: Project, model: type[Model], redactor: Redactor) -> Iterator[list[Any]]:
     """The ids of the rows that hold any of the texts, a few at a time. It takes no lock."""
     owned = reduce(or_, (Q(**{path: project}) for path in _paths_to_project(model)))
-    ids = list(_rows(model).filter(owned, _might_hold(model, redactor.texts)).values_list("pk", flat=True))
+    ids = list(model._base_manager.filter(owned, _might_hold(model, redactor.texts)).values_list("pk", flat=True))
     for start in range(0, len(ids), ROWS_AT_ONCE):
-        rows = _rows(model).filter(pk__in=ids[start : start + ROWS_AT_ONCE])
+        rows = model._base_manager.filter(pk__in=ids[start : start + ROWS_AT_ONCE])
         if found := [row.pk for row in rows if changes_to(row, redactor)]:
             yield found
 
@@ -61,12 +61,12 @@ def changes_to(row: Model, redactor: Redactor) -> Changes:
 
 
 def locked_rows(model: type[Model], ids: Sequence[Any]) -> QuerySet[Any]:
-    return _rows(model).filter(pk__in=ids).order_by("pk").select_for_update(no_key=True)
+    return model._base_manager.filter(pk__in=ids).order_by("pk").select_for_update(no_key=True)
 
 
 def save_changes(row: Model, changes: Changes) -> None:
     """Write the changes to the row and to its instance, and delete any embedding of the old text."""
-    stored = _rows(type(row)).filter(pk=row.pk)
+    stored = type(row)._base_manager.filter(pk=row.pk)
     try:
         with transaction.atomic():
             stored.update(**changes)
@@ -101,7 +101,3 @@ def _paths_to_project(model: type[Model], seen: tuple[type[Model], ...] = ()) ->
             return paths
         optional += paths
     return optional
-
-
-def _rows(model: type[Model]) -> QuerySet[Any]:
-    return model._base_manager.all()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from memory.errors import RefusedError
 from memory.models import SPEC_FIELDS, Project, RuleVersion
+from memory.text import letters_of
 from reflection.rule_files.differences import Parts, differing, parts_in, parts_of
 from reflection.rule_files.entries import Entry, stamp_of
 
@@ -14,10 +15,10 @@ def respell_tools(project: Project, entries: Sequence[Entry]) -> None:
     known = {*project.tools.values_list("name", flat=True), *project.rule_versions.values_list("tool", flat=True)}
     by_letters = defaultdict(list)
     for name in known:
-        by_letters[_letters(name)].append(name)
+        by_letters[letters_of(name)].append(name)
 
     def respelt(name: str) -> str:
-        meant = by_letters[_letters(name)]
+        meant = by_letters[letters_of(name)]
         return meant[0] if name not in known and len(meant) == 1 else name
 
     for entry in entries:
@@ -95,10 +96,6 @@ class Matcher:
             if of_tool := [each for each in versions or () if parts.get("tool", each.tool) == each.tool]:
                 return of_tool
         return []
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _spec_key(parts: Parts) -> tuple[str, ...]:
