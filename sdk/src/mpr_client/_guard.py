@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from mpr_client._checks.checker import Checker
 from mpr_client._engine import Decision
@@ -25,11 +25,7 @@ def guard(function: Callable[..., Any] | None = None, /, *, tool: str | None = N
     The tool's name is the function's, unless `tool` gives another.
     """
     if function is None:
-        return functools.partial(_guarded, tool=tool)
-    return _guarded(function, tool=tool)
-
-
-def _guarded(function: Function, *, tool: str | None) -> Function:
+        return functools.partial(guard, tool=tool)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{function.__name__} is a generator, which has no one result to record.")
     name = tool or function.__name__
@@ -59,7 +55,7 @@ def _guarded(function: Function, *, tool: str | None) -> Function:
         checked = await checker.acheck(name, _arguments(signature, args, kwargs), None)
         return await run(_recorder(checker, *checked), args, kwargs)
 
-    return cast(Function, call_async if inspect.iscoroutinefunction(function) else call)
+    return call_async if inspect.iscoroutinefunction(function) else call
 
 
 def _recorder(checker: Checker, call: RecordedCall, decision: Decision) -> Record:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from mpr_client._checks.holds import Holds
+from mpr_client._checks.holds import Answer, HoldPoller, HoldRequest
 from mpr_client._engine import Decision, Facts, Lookup, joined
 from mpr_client._process.lifecycle import Callbacks
 from mpr_client._recording.transcript import RecordedCall, Recording
@@ -28,7 +28,6 @@ class Backend:
     def __init__(self, transport: Transport | None = None, folder: Path | None = None, wait_seconds: float = 0) -> None:
         self.folder = folder
         self.wait_seconds = wait_seconds
-        self.holds = Holds(transport)
         self.cache = BundleCache(transport, folder / "bundle.json" if folder else None)
         self.outbox = Outbox(transport, Spool(folder) if folder else None) if transport else None
         self.on_close = Callbacks()
@@ -54,6 +53,20 @@ class Backend:
         if call.alias is None:
             return decision
         return joined(decision, bundle.ruleset.check(call.alias, facts))
+
+    def ask(self, request: HoldRequest, seconds: float) -> Answer:
+        poller = HoldPoller(self._transport, request, seconds)
+        while pause := poller.poll():
+            time.sleep(pause)
+        return poller.answer
+
+    async def aask(self, request: HoldRequest, seconds: float) -> Answer:
+        import asyncio  # Slow to import, and already loaded wherever this runs.
+
+        poller = HoldPoller(self._transport, request, seconds)
+        while pause := await asyncio.to_thread(poller.poll):
+            await asyncio.sleep(pause)
+        return poller.answer
 
     def log_decision(self, decision: Decision, call: RecordedCall, external_id: str | None) -> None:
         if decision.results and self.outbox:

@@ -120,11 +120,11 @@ class Checker:
 
     def ask(self, call: RecordedCall, decision: Decision, wait_seconds: float | None = None) -> Checked:
         """Ask a person about a call, and then check it against the history as it is by then."""
-        answer = self.backend.holds.ask(self.hold_request(call, decision), self._wait(wait_seconds))
+        answer = self.backend.ask(self.hold_request(call, decision), self._wait(wait_seconds))
         return self.try_check(call.tool, call.given, call.given_id, answer)
 
     async def aask(self, call: RecordedCall, decision: Decision, wait_seconds: float | None = None) -> Checked:
-        answer = await self.backend.holds.aask(self.hold_request(call, decision), self._wait(wait_seconds))
+        answer = await self.backend.aask(self.hold_request(call, decision), self._wait(wait_seconds))
         return self.try_check(call.tool, call.given, call.given_id, answer)
 
     def hold_request(self, call: RecordedCall, decision: Decision) -> HoldRequest:

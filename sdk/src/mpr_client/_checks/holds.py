@@ -56,28 +56,9 @@ class Answer:
         return with_hold(decision, self.hold)
 
 
-class Holds:
+class HoldPoller:
     """Opens a hold and polls it, without raising. The state "allowed" means that this call has used the approval."""
 
-    def __init__(self, transport: Transport | None) -> None:
-        self._transport = transport
-
-    def ask(self, request: HoldRequest, seconds: float) -> Answer:
-        wait = _Wait(self._transport, request, seconds)
-        while pause := wait.poll():
-            time.sleep(pause)
-        return wait.answer
-
-    async def aask(self, request: HoldRequest, seconds: float) -> Answer:
-        import asyncio  # Slow to import, and already loaded wherever this runs.
-
-        wait = _Wait(self._transport, request, seconds)
-        while pause := await asyncio.to_thread(wait.poll):
-            await asyncio.sleep(pause)
-        return wait.answer
-
-
-class _Wait:
     def __init__(self, transport: Transport | None, request: HoldRequest, seconds: float) -> None:
         self.answer = Answer(request, None, "This client has no server through which to ask.")
         self._transport = transport

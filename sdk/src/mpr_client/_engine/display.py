@@ -28,10 +28,11 @@ def show(value: Any, depth: int = 0) -> str:
         return _show_duration(value)
     if type(value) is int:
         return str(value) if value.bit_length() <= _MOST_BITS else "an enormous number"
+    shown = _MOST_ITEMS if depth == 0 else 0
     if type(value) is list:
-        return "[" + _joined([show(item, depth + 1) for item in islice(value, _items_shown(depth))], len(value)) + "]"
+        return "[" + _joined([show(item, depth + 1) for item in islice(value, shown)], len(value)) + "]"
     if type(value) is dict:
-        pairs = [f"{show(key)}: {show(item, depth + 1)}" for key, item in islice(value.items(), _items_shown(depth))]
+        pairs = [f"{show(key)}: {show(item, depth + 1)}" for key, item in islice(value.items(), shown)]
         return "{" + _joined(pairs, len(value)) + "}"
     return json.dumps(value)
 
@@ -59,10 +60,6 @@ def thing_named_by(key: str) -> str | None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _items_shown(depth: int) -> int:
-    return _MOST_ITEMS if depth == 0 else 0
 
 
 def _joined(parts: list[str], total: int) -> str:

@@ -1,5 +1,6 @@
 """What a condition is checked against, and the state of one evaluation."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ BUDGET = 1_000_000
 CHARACTERS_PER_STEP = 16
 
 
+@dataclass(slots=True, eq=False)
 class Facts:
     """One call and what came before it. Nothing is copied, and nothing is kept once a check returns.
 
@@ -18,23 +20,12 @@ class Facts:
     `args` is UNPARSED where the model's arguments were not a JSON object. A `now` without a zone is in UTC.
     """
 
-    __slots__ = ("args", "context", "history", "now", "tool", "user_message")
-
-    def __init__(
-        self,
-        args: Any,
-        history: History,
-        context: dict[str, Any] | None = None,
-        user_message: str | None = None,
-        now: datetime | None = None,
-        tool: str | None = None,
-    ) -> None:
-        self.args = args
-        self.history = history
-        self.context = context
-        self.user_message = user_message
-        self.now = now
-        self.tool = tool
+    args: Any
+    history: History
+    context: dict[str, Any] | None = None
+    user_message: str | None = None
+    now: datetime | None = None
+    tool: str | None = None
 
 
 class BudgetError(Exception):

@@ -66,9 +66,6 @@ class Entry(Deferred):
     def as_call(self) -> dict[str, Any]:
         return {"args": self.args, "result": self}
 
-    def as_record(self) -> dict[str, Any]:
-        return {"tool": self.tool, "args": self.args, "result": self, "status": self.status}
-
     def is_of(self, tool: str | None) -> bool:
         """Whether this may be a call of `tool`, or of any tool for None. Lost calls may have been of any."""
         return tool is None or tool in self.names or self.tool == MISSING_HISTORY
@@ -280,7 +277,7 @@ class History:
         """
         records = self._records
         for entry in self._entries[len(records) :]:
-            records[entry] = entry.as_record()
+            records[entry] = {"tool": entry.tool, "args": entry.args, "result": entry, "status": entry.status}
             self._aliases.update(entry.names[1:])
         if not self.has_gap and not self._held and self._aliases.isdisjoint(written):
             return list(records.values())

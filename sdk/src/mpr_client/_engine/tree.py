@@ -8,6 +8,7 @@ A program is in the oldest language that has all its ops, so that every SDK whic
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 LANGUAGES = (1, 2)
@@ -52,16 +53,14 @@ class ProgramError(ValueError):
     """A program that this version cannot run."""
 
 
+@dataclass(slots=True, eq=False)
 class Node:
     """One operation. A "literal" has a `value`; a binder's operands are its source and its body."""
 
-    __slots__ = ("name", "op", "operands", "value")
-
-    def __init__(self, op: str, operands: tuple["Node", ...] = (), name: str = "", value: Any = None) -> None:
-        self.op = op
-        self.operands = operands
-        self.name = name
-        self.value = value
+    op: str
+    operands: tuple["Node", ...] = ()
+    name: str = ""
+    value: Any = None
 
     @property
     def text(self) -> str | None:

@@ -170,7 +170,7 @@ class Session:
                 return decision
             messages = self._journal.recording().messages
             request = HoldRequest(call.tool, call.arguments_text(), self._event["session_id"], decision, messages)
-            return self._decide(call, self._backend.holds.ask(request, max(deadline - time.monotonic(), 0)))
+            return self._decide(call, self._backend.ask(request, max(deadline - time.monotonic(), 0)))
 
     def _decide(self, call: RecordedCall, answer: Answer | None) -> Decision:
         """Check and record a call atomically. One that needs a person is not recorded until there is an answer."""

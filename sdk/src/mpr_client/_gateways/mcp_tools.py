@@ -81,7 +81,7 @@ def build_server(backend: Backend) -> MCPServer[Any]:
         if decision.asks:
             messages = transcript_of([entry.model_dump() for entry in history or ()], user_message)
             request = HoldRequest(tool, call.arguments_text(), None, decision, messages)
-            decision = backend.holds.ask(request, 0).applied_to(decision)
+            decision = backend.ask(request, 0).applied_to(decision)
         backend.log_decision(decision, call, None)
         return CheckReply.model_validate(decision, from_attributes=True)
 
