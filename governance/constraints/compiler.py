@@ -9,6 +9,7 @@ from governance.constraints.declarations import UNTYPED, environment
 from governance.constraints.program_tree import Lowering, UnsupportedError
 from governance.constraints.syntax import Expr, TooDeepError, read_syntax
 from memory.errors import RefusedError
+from memory.text import UNSTORABLE
 from mpr_client._engine import Condition, ProgramError
 from mpr_client._engine.tree import ARITHMETIC, MAX_DEPTH, program_of
 
@@ -20,7 +21,6 @@ _UNDECLARED = re.compile(r"undeclared reference to '(\w+)'")
 _FIRST_TOKEN = re.compile(r"\w+|.")
 _CORRECTIONS = {"=": "==", "and": "&&", "&": "&&", "or": "||", "|": "||", "“": '"', "‘": "'"}
 _LONGEST_REASON = 300
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _NEVER_BOOLEAN = ARITHMETIC | {"negate", "sum", "seen"}
 _TOO_DEEP = "the condition is nested too deeply; name its parts with cel.bind, or split it into several rules"
 
@@ -75,7 +75,7 @@ def _check_text(require: object) -> None:
         raise CompileError("the condition is empty")
     if len(require) > REQUIRE_CHARACTERS:
         raise _error_at(f"a condition may have at most {REQUIRE_CHARACTERS:,} characters", require, REQUIRE_CHARACTERS)
-    if found := _NOT_TEXT.search(require):
+    if found := UNSTORABLE.search(require):
         raise _error_at(f"a condition cannot hold the character U+{ord(found[0]):04X}", require, found.start())
 
 

@@ -30,7 +30,6 @@ _IN_TIME = {
     "is at least": "is no earlier than",
 }
 _OPERATIONS = {"+": "plus", "-": "minus", "*": "times", "/": "divided by", "%": "modulo"}
-_FACTS = {"args": "the call's input", "context": "the context", "user_message": "the user's latest message"}
 _FUNCTIONS = {
     "lowerAscii": "{} in lower case",
     "upperAscii": "{} in upper case",
@@ -75,6 +74,15 @@ class _Phrase(NamedTuple):
 
 
 _Scope = dict[str, _Phrase]
+
+_FACTS = {
+    "tool": _Phrase("the tool being called"),
+    "args": _Phrase("the call's input", "the call's "),
+    "history": _Phrase("the earlier calls of any status", item="earlier call", items="earlier calls of any status"),
+    "context": _Phrase("the context", "the context's "),
+    "user_message": _Phrase("the user's latest message", "the user's latest message's "),
+    "now": _Phrase("the current time", is_time=True),
+}
 
 
 class Description(NamedTuple):
@@ -205,15 +213,8 @@ class _Reader:
         op, operands = node.op, node.operands
         if op == "literal":
             return _literal(node)
-        if op == "now":
-            return _Phrase("the current time", is_time=True)
-        if op == "tool":
-            return _Phrase("the tool being called")
-        if op == "history":
-            earlier = "earlier calls of any status"
-            return _Phrase(f"the {earlier}", item="earlier call", items=earlier)
         if op in _FACTS:
-            return _Phrase(_FACTS[op], "the call's " if op == "args" else f"{_FACTS[op]}'s ")
+            return _FACTS[op]
         if op == "var":
             return scope[node.name]
         if op == "bind":

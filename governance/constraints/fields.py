@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from governance.constraints.program_tree import suggestion
 from memory.errors import RefusedError
+from memory.models import Tool
 from mpr_client._engine import STATUSES, Scope, covers, items_of
 from mpr_client._engine.tree import BINDERS, FACTS, Node, read_program
 
@@ -18,16 +19,6 @@ _MISSPELT = 0.9
 _MOST_LISTED = 12
 _LONGEST_PATH = 64
 _MOST_ORIGINS = 64
-
-
-class ToolFields(Protocol):
-    """What the catalogue knows of one tool: each path, with the name of its JSON type."""
-
-    @property
-    def argument_fields(self) -> Mapping[str, str]: ...
-
-    @property
-    def result_fields(self) -> Mapping[str, str]: ...
 
 
 @dataclass(slots=True)
@@ -78,7 +69,7 @@ def fields_read(program: dict[str, Any]) -> FieldsRead:
     return read
 
 
-def check_fields(program: dict[str, Any], *, tool: Scope, catalogue: Mapping[str, ToolFields]) -> None:
+def check_fields(program: dict[str, Any], *, tool: Scope, catalogue: Mapping[str, Tool]) -> None:
     """Refuse a program that reads what the catalogue, where it knows, has never met.
 
     Of several tools, one that has an argument is enough.
@@ -204,7 +195,7 @@ def _hint(step: str, known: set[str], parent: str) -> str:
     return suggestion(step, names) or f". The known fields are {listed}."
 
 
-def _check_seen(key: str, steps: tuple[str, ...], tool: str | None, catalogue: Mapping[str, ToolFields]) -> None:
+def _check_seen(key: str, steps: tuple[str, ...], tool: str | None, catalogue: Mapping[str, Tool]) -> None:
     sources, result = list(catalogue.values()), "recorded result"
     if tool is not None:
         _check_tools([tool], catalogue)
@@ -224,14 +215,14 @@ def _list_of(*fields: str) -> _Shape:
     return _Shape("array", {_ITEM: _Shape("object", {name: _Shape() for name in fields})})
 
 
-def _check_tools(tools: Collection[str], catalogue: Mapping[str, ToolFields]) -> None:
+def _check_tools(tools: Collection[str], catalogue: Mapping[str, Tool]) -> None:
     """A rule may rightly demand a tool that no agent has called yet, so only a near miss is refused."""
     for tool in tools:
         if tool not in catalogue and (hint := suggestion(tool, catalogue.keys() - set(tools), likeness=_MISSPELT)):
             raise RefusedError(f"No tool is called {tool}{hint}", field="require")
 
 
-def _check_history(steps: tuple[str, ...], choices: tuple[str, ...], catalogue: Mapping[str, ToolFields]) -> None:
+def _check_history(steps: tuple[str, ...], choices: tuple[str, ...], catalogue: Mapping[str, Tool]) -> None:
     _check_path(steps[:2], [_list_of("tool", "args", "result", "status")], "history has no field")
     match steps[1:]:
         case ["tool"]:
@@ -246,7 +237,7 @@ def _check_history(steps: tuple[str, ...], choices: tuple[str, ...], catalogue: 
                 raise RefusedError(f"No recorded call has {part}.{name}{hint}", field="require")
 
 
-def _check_calls(tool: str, steps: tuple[str, ...], catalogue: Mapping[str, ToolFields]) -> None:
+def _check_calls(tool: str, steps: tuple[str, ...], catalogue: Mapping[str, Tool]) -> None:
     _check_path(steps[:2], [_list_of("args", "result")], f'calls("{tool}") has no field')
     if tool not in catalogue:
         _check_tools([tool], catalogue)

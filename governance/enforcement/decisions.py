@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from governance.models import Decision, Verdict
-from memory import limits
 from memory.database.inserts import insert_rows
 from memory.database.locks import locked
 from memory.episodes.records import Rejected
@@ -17,7 +16,7 @@ from memory.episodes.storage import find_by_external_id, identity_of
 from memory.models import Episode, Mode, Project, ToolCall
 from memory.redaction.values import MARKER
 from memory.search.retrieval import note_use
-from memory.text import excerpt, storable
+from memory.text import excerpt, storable_name
 
 MESSAGE_CHARACTERS = 2000
 
@@ -135,15 +134,11 @@ def _row(project_id: int, check: Check, result: dict[str, Any], now: datetime) -
         "verdict": result["verdict"],
         "blocked": result["blocks"],
         "hold": check["hold"]["id"] if check.get("hold") else None,
-        "tool": _name(check["tool"]),
-        "episode_key": _name(check.get("episode")),
-        "call_id": _name(check.get("call_id")),
+        "tool": storable_name(check["tool"]),
+        "episode_key": storable_name(check.get("episode") or ""),
+        "call_id": storable_name(check.get("call_id") or ""),
         "message": excerpt(result.get("message") or "", MESSAGE_CHARACTERS),
         "args": None if result["verdict"] == "satisfied" else check.get("args"),
         "checked_at": check["at"],
         "received_at": now,
     }
-
-
-def _name(text: str | None) -> str:
-    return storable(text[: limits.NAME_CHARACTERS]) if text else ""

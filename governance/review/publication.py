@@ -14,6 +14,7 @@ from django.utils import timezone
 from governance import audit
 from governance.access.actors import Actor
 from governance.models import Bundle, Flag, Proposal
+from governance.review.drafts import content_of
 from memory.database.locks import locked
 from memory.episodes.storage import screen_again
 from memory.models import Mode, Project, Rule, RuleContent, RuleVersion
@@ -51,11 +52,7 @@ def publish_version(*, actor: Actor, rule: Rule, content: RuleContent, cause: di
             project=project,
             number=previous.number + 1 if previous else 1,
             published_in=project.revision + 1,
-            tool=content.tool,
-            title=content.title,
-            spec=content.spec,
-            mode=content.mode,
-            constraint=content.constraint,
+            **content_of(content),
         )
         publish_bundle(project)
         if version.mode == Mode.SHADOW:
