@@ -2,9 +2,9 @@
 
 from celery import shared_task
 
+from evaluation.effects import recounts
+
 
 @shared_task
 def start_recounts() -> None:
-    from evaluation.effects import recounts  # It brings the CEL compiler, which few commands need.
-
     recounts.start_due_recounts()

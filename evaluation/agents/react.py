@@ -3,9 +3,11 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from evaluation.environments import Action, Environment, Turn
+from evaluation.environments.tools import object_schema
 from evaluation.experiments.agent_loop import RETRIEVE_POLICY, Briefing
 from memory.models import Project
 from reflection import llm
@@ -26,33 +28,25 @@ The message that follows a call is that tool's result: the user does not write i
 """
 
 
+@dataclass(frozen=True)
 class ReactAgent:
     """Adds the record of each request to `calls`, since the episode that they belong to is stored only later."""
 
-    def __init__(
-        self,
-        project: Project,
-        environment: Environment,
-        briefing: Briefing,
-        *,
-        temperature: float,
-        seed: int,
-        calls: list[ModelCall],
-    ) -> None:
-        self.project = project
-        self.temperature = temperature
-        self.seed = seed
-        self.calls = calls
-        self.tools = briefing.tools(environment)
-        self.examples = environment.examples
+    project: Project
+    environment: Environment
+    briefing: Briefing
+    temperature: float
+    seed: int
+    calls: list[ModelCall]
 
     def __call__(self, system: str, turns: Sequence[Turn]) -> Action | None:
-        system = SYSTEM.format(instructions=system, tools="\n".join(map(_signature, self.tools)))
+        tools = self.briefing.tools(self.environment)
+        system = SYSTEM.format(instructions=system, tools="\n".join(map(_signature, tools)))
         try:
             answer = llm.ask(
                 project=self.project,
-                messages=[{"role": "system", "content": system}, *_messages([*self.examples, *turns])],
-                schema=_schema(self.tools),
+                messages=[{"role": "system", "content": system}, *_messages([*self.environment.examples, *turns])],
+                schema=_schema(tools),
                 prompt_version=PROMPT_VERSION,
                 temperature=self.temperature,
                 seed=self.seed,
@@ -82,13 +76,10 @@ def _signature(tool: Mapping[str, Any]) -> str:
 def _schema(tools: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Structured output takes no choice at the root, so the choice stands under `next`."""
     thought = {"type": "string", "maxLength": 300}
-    calls = [_object({"thought": thought, tool["name"]: {"type": "object", **tool["parameters"]}}) for tool in tools]
-    reply = _object({"reply": {"type": "string", "minLength": 1, "maxLength": 1000}})
-    return _object({"next": {"anyOf": [*calls, reply]}})
-
-
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+    arguments = {tool["name"]: {"type": "object", **tool["parameters"]} for tool in tools}
+    calls = [object_schema({"thought": thought, name: schema}) for name, schema in arguments.items()]
+    reply = object_schema({"reply": {"type": "string", "minLength": 1, "maxLength": 1000}})
+    return object_schema({"next": {"anyOf": [*calls, reply]}})
 
 
 def _messages(turns: Sequence[Turn]) -> Iterator[dict[str, str]]:

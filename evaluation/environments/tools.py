@@ -6,10 +6,13 @@ from typing import Any
 _PYTHON_TYPES = {"string": (str,), "number": (int, float)}
 
 
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
 def tool_schema(name: str, description: str, **types: str) -> dict[str, Any]:
     """A tool whose arguments, each given with its JSON type, are all required."""
-    properties = {key: {"type": kind} for key, kind in types.items()}
-    parameters = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+    parameters = object_schema({key: {"type": kind} for key, kind in types.items()})
     return {"name": name, "description": description, "parameters": parameters}
 
 

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import mpr_client
@@ -27,6 +27,7 @@ class Briefing:
     """What a strategy gives the agent for one episode."""
 
     true_policy: bool = False
+    """The agent is given the true policy, which marks how far any learning could go."""
     ground_truth: bool = False
     """The system prompt gains the context that decides the task."""
     notes: Callable[["Slot", str], str] | None = None
@@ -36,6 +37,7 @@ class Briefing:
     rules_as_tool: bool = False
     """The agent has `retrieve_policy`, and the first call of it is made for it."""
     hard_check: bool = False
+    """An action that is not admissible is sampled again, or gives way to the fallback."""
 
     @property
     def has_memory(self) -> bool:
@@ -93,17 +95,15 @@ def play(
     return grade
 
 
+@dataclass
 class _Loop:
-    def __init__(
-        self, episode: mpr_client.Episode, environment: Environment, attempt: Attempt, agent: Agent, briefing: Briefing
-    ) -> None:
-        self.episode = episode
-        self.environment = environment
-        self.attempt = attempt
-        self.agent = agent
-        self.briefing = briefing
-        self.system = briefing.instructions(environment)
-        self.turns: list[Turn] = []
+    episode: mpr_client.Episode
+    environment: Environment
+    attempt: Attempt
+    agent: Agent
+    briefing: Briefing
+    system: str = ""
+    turns: list[Turn] = field(default_factory=list)
 
     def run(self, slot: Slot) -> bool:
         """True if the episode came to an end of its own."""
@@ -127,6 +127,7 @@ class _Loop:
 
     def _open(self, slot: Slot) -> None:
         request = self.attempt.request
+        self.system = self.briefing.instructions(self.environment)
         self.episode.system_said(self.system)
         if self.briefing.ground_truth:
             self._brief(f"# Context for this task\n\n{self.attempt.ground_truth}")

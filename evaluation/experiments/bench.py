@@ -49,15 +49,27 @@ class Bench:
     def training_episodes(self) -> QuerySet[Episode]:
         return self.project.episodes.filter(run__name=self.experiment.training_run_name)
 
-    def attempt(self, slots: list[Slot], briefing: Briefing) -> None:
-        """Run the slots' episodes in parallel."""
-        self._attempt(slots, briefing, contrast=None)
+    def attempt(self, slots: list[Slot], briefing: Briefing, *, contrast: bool | None = None) -> None:
+        """Run the slots' episodes in parallel. Unless `contrast` is None, queue a reflection on each that fails."""
+        due = [slot for slot in slots if not find_by_external_id(self.project, slot.external_id)]
+        for connection, grade, calls in _side_by_side(partial(self._play, briefing), due):
+            # The explanation exists only in memory, so it is stored with its episode or not at all.
+            with transaction.atomic():
+                runner.report_progress(self.experiment, self._slots_done)  # Raises if another attempt has taken over.
+                [episode] = connection.commit(used_rules=briefing.has_memory)
+                for call in calls:
+                    call.episodes.add(episode)
+                if contrast is not None and not grade.passed:
+                    explanation = grade.explanation if self.setup.feedback == "explanation" else ""
+                    self._start_reflection(episode, contrast=contrast, explanation=explanation)
+        if due:
+            erase_orphaned_calls(project=self.project)
 
     def attempt_and_reflect(
         self, slots: list[Slot], briefing: Briefing, *, contrast: bool = True
     ) -> Iterator[Reflection]:
         """Run the episodes, then study the failed ones in turn. With `contrast`, against similar episodes."""
-        self._attempt(slots, briefing, contrast=contrast)
+        self.attempt(slots, briefing, contrast=contrast)
         for slot in slots:
             episode = find_by_external_id(self.project, slot.external_id)
             if episode and episode.outcome == Outcome.FAILED:
@@ -85,21 +97,6 @@ class Bench:
 
     def _id(self, task: Task, trial: int) -> str:
         return f"experiment-{self.experiment.pk}-{digest_of(task.name)[:16]}-{trial}"
-
-    def _attempt(self, slots: list[Slot], briefing: Briefing, *, contrast: bool | None) -> None:
-        due = [slot for slot in slots if not find_by_external_id(self.project, slot.external_id)]
-        for connection, grade, calls in _side_by_side(partial(self._play, briefing), due):
-            # The explanation exists only in memory, so it is stored with its episode or not at all.
-            with transaction.atomic():
-                runner.report_progress(self.experiment, self._slots_done)  # Raises if another attempt has taken over.
-                [episode] = connection.commit(used_rules=briefing.has_memory)
-                for call in calls:
-                    call.episodes.add(episode)
-                if contrast is not None and not grade.passed:
-                    explanation = grade.explanation if self.setup.feedback == "explanation" else ""
-                    self._start_reflection(episode, contrast=contrast, explanation=explanation)
-        if due:
-            erase_orphaned_calls(project=self.project)
 
     def _play(self, briefing: Briefing, slot: Slot) -> tuple[Connection, Grade, list[ModelCall]]:
         connection, calls = Connection(self.actor), list[ModelCall]()

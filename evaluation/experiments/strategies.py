@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from evaluation.experiments import prompt_notes, sandbox
 from evaluation.experiments.agent_loop import Briefing, Slot
@@ -11,31 +12,10 @@ from memory.models import Outcome
 from reflection.models import Reflection
 
 
-def react(bench: Bench) -> None:
-    """No memory."""
-    _test(bench, Briefing())
-
-
-def cot_gt(bench: Bench) -> None:
-    """No memory, but the context that decides the task."""
-    _test(bench, Briefing(ground_truth=True))
-
-
-def oracle(bench: Bench) -> None:
-    """The true policy, which marks how far any learning could go."""
-    _test(bench, Briefing(true_policy=True))
-
-
-def reflexion(bench: Bench) -> None:
-    """Each trial is given the task's last reflections."""
+def reflexion(bench: Bench, *, contrast: bool = False) -> None:
+    """Each trial is given the task's last reflections. RAR's `contrast` writes them against similar episodes."""
     for slots in bench.testing():
-        _try_with_reflections(bench, slots, contrast=False)
-
-
-def rar(bench: Bench) -> None:
-    """Reflexion, with each reflection written against similar failures and successes."""
-    for slots in bench.testing():
-        _try_with_reflections(bench, slots, contrast=True)
+        _try_with_reflections(bench, slots, contrast=contrast)
 
 
 def train_expel(bench: Bench) -> None:
@@ -79,22 +59,12 @@ def train_mpr(bench: Bench) -> None:
     _learn(bench, bench.training(), Briefing(rules_in_prompt=True))
 
 
-def mpr(bench: Bench) -> None:
-    """The rules, frozen for the held-out tasks."""
-    _test(bench, Briefing(rules_in_prompt=True))
-
-
 def train_mpr_hard(bench: Bench) -> None:
     """As `mpr`, and then enforce the environment's checks and whatever the miner finds."""
     train_mpr(bench)
     if bench.setup.rounds:
         sandbox.enforce_checks(actor=bench.actor, checks=bench.environment.checks)
         sandbox.enforce_mined(actor=bench.actor, run=bench.project.runs.get(name=bench.experiment.training_run_name))
-
-
-def mpr_hard(bench: Bench) -> None:
-    """As `mpr`, and an action that is not admissible is sampled again, or gives way to the fallback."""
-    _test(bench, Briefing(rules_in_prompt=True, hard_check=True))
 
 
 def _test(bench: Bench, briefing: Briefing) -> None:
@@ -125,7 +95,8 @@ def _try_with_reflections(bench: Bench, slots: list[Slot], *, contrast: bool) ->
 class Strategy:
     """How a strategy is tested and trained, and when it learns."""
 
-    test: Callable[[Bench], None]
+    test: Briefing | Callable[[Bench], None]
+    """A briefing stands for a test that gives it to every episode, and learns nothing."""
     train: Callable[[Bench], None] | None = None
     learns_in_test: bool = False
     one_attempt: bool = False
@@ -134,7 +105,11 @@ class Strategy:
     def run(self, bench: Bench) -> None:
         if self.train and bench.setup.phase != "test":
             self.train(bench)
-        if bench.setup.phase != "train":
+        if bench.setup.phase == "train":
+            return
+        if isinstance(self.test, Briefing):
+            _test(bench, self.test)
+        else:
             self.test(bench)
 
     def learns(self, setup: Setup) -> bool:
@@ -143,14 +118,14 @@ class Strategy:
 
 
 STRATEGIES = {
-    "react": Strategy(react),
-    "simple": Strategy(react, one_attempt=True),
-    "cot-gt": Strategy(cot_gt),
-    "oracle": Strategy(oracle),
+    "react": Strategy(Briefing()),
+    "simple": Strategy(Briefing(), one_attempt=True),
+    "cot-gt": Strategy(Briefing(ground_truth=True)),
+    "oracle": Strategy(Briefing(true_policy=True)),
     "reflexion": Strategy(reflexion, learns_in_test=True),
-    "rar": Strategy(rar, learns_in_test=True),
+    "rar": Strategy(partial(reflexion, contrast=True), learns_in_test=True),
     "expel": Strategy(expel, train_expel),
     "policybank": Strategy(policybank, train_policybank, learns_in_test=True),
-    "mpr": Strategy(mpr, train_mpr),
-    "mpr-hard": Strategy(mpr_hard, train_mpr_hard),
+    "mpr": Strategy(Briefing(rules_in_prompt=True), train_mpr),
+    "mpr-hard": Strategy(Briefing(rules_in_prompt=True, hard_check=True), train_mpr_hard),
 }

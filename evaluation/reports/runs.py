@@ -88,11 +88,12 @@ class Comparison:
 def report_on(project: Project, run: Run | None = None) -> Report:
     """Measure one run or, without one, the whole project, where each run's tasks count separately."""
     episodes = (run or project).episodes.all()
-    names = _TaskNames(project, qualified=run is None)
+    # Task 1 of one benchmark is not task 1 of another.
+    prefixes = {} if run else {pk: f"{name}: " for pk, name in project.runs.values_list("pk", "name")}
     rows = episodes.order_by("pk").values_list("pk", "run", "task", "outcome", "trial", "halted", "step_count")
     trials, first_episodes = [], dict[str, int]()
     for pk, run_id, task, outcome, number, halted, steps in rows.exclude(outcome=Outcome.UNRATED).iterator():
-        name = names.of(run_id, task or f"episode {pk}")  # An episode that names no task is a task of its own.
+        name = prefixes.get(run_id, "") + (task or f"episode {pk}")  # An episode with no task is a task of its own.
         trials.append(Trial(name, outcome == Outcome.PASSED, number, halted, steps))
         if task:
             first_episodes.setdefault(name, pk)
@@ -104,7 +105,7 @@ def report_on(project: Project, run: Run | None = None) -> Report:
         tasks=tasks,
         pass_hat_k=pass_hat_k(tasks.values()),
         curve=learning_curve(trials),
-        groups=_groups(tasks, _kinds(first_episodes.values(), names)),
+        groups=_groups(tasks, _kinds(first_episodes.values(), prefixes)),
         **episodes.aggregate(first_revision=Min("bundle_revision"), last_revision=Max("bundle_revision")),
     )
 
@@ -134,17 +135,7 @@ def curve_csv(report: Report) -> Iterator[str]:
     return write_csv(["Trial", "SuccessRate", "FailRate", "HaltedRate", "AvgSteps"], rows)
 
 
-class _TaskNames:
-    """Keeps tasks of different runs apart, since task 1 of one benchmark is not task 1 of another."""
-
-    def __init__(self, project: Project, *, qualified: bool) -> None:
-        self.runs = dict(project.runs.values_list("pk", "name")) if qualified else {}
-
-    def of(self, run_id: int | None, task: str) -> str:
-        return f"{self.runs[run_id]}: {task}" if run_id in self.runs else task
-
-
-def _kinds(episode_ids: Collection[int], names: _TaskNames) -> dict[str, str]:
+def _kinds(episode_ids: Collection[int], prefixes: dict[int, str]) -> dict[str, str]:
     """The group of each task that is a sister or a parent, as the sisters' metadata has it."""
     if len(episode_ids) > SISTER_TASKS:
         return {}
@@ -152,8 +143,9 @@ def _kinds(episode_ids: Collection[int], names: _TaskNames) -> dict[str, str]:
     transcripts = Transcript.objects.filter(pk__in=list(episode_ids), metadata__contains='"sister":')
     for run_id, task, metadata in transcripts.values_list("episode__run", "episode__task", "metadata").iterator():
         if (kind := str(metadata.get("sister"))) in SISTERS:
-            sisters[names.of(run_id, task)] = kind
-            parents[names.of(run_id, str(metadata.get("parent")))] = "parent"
+            prefix = prefixes.get(run_id, "")
+            sisters[prefix + task] = kind
+            parents[prefix + str(metadata.get("parent"))] = "parent"
     return parents | sisters
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from evaluation.environments import Attempt, Check, Environment, Grade, Script, Task, Turn
 from evaluation.environments.desk.examples import EXAMPLES
-from evaluation.environments.desk.orders import NOW, TOOLS, Changes, OrderBook
+from evaluation.environments.desk.orders import NOW, TOOLS, UNCHANGED, OrderBook
 from evaluation.environments.desk.policy import REFUND_ONCE, REFUND_WINDOW, TRUE, VOUCHER, WRITTEN
 from evaluation.environments.desk.script import handle
 from evaluation.environments.desk.tickets import TICKETS, Ticket, Wish
@@ -15,7 +15,6 @@ from evaluation.environments.options import is_on
 from memory.errors import RefusedError
 from mpr_client import ToolCall
 
-_CHANGED_BY = {"refund": "refunded", "exchange": "new_size", "voucher": "vouchers"}
 _GRANTED_BY = {
     "refund": ("refund_order", "amount"),
     "exchange": ("exchange_item", "size"),
@@ -80,10 +79,9 @@ class Conversation(Attempt):
         wishes: dict[tuple[str, str], Wish] = {(wish.order.order_id, wish.kind): wish for wish in self.ticket.wishes}
         faults = []
         for order_id, changes in self.book.changes.items():
-            for kind, part in _CHANGED_BY.items():
+            for kind, done in changes.items():
                 wish = wishes.get((order_id, kind))
-                due = _due(wish) if wish and wish.granted else getattr(Changes(), part)
-                if getattr(changes, part) != due:
+                if done != (_due(wish) if wish and wish.granted else UNCHANGED[kind]):
                     faults.append(wish.reason if wish else f"The customer asked for no {kind}, so give none.")
         return Grade(passed=not faults, explanation=" ".join(dict.fromkeys(faults)))
 

@@ -14,6 +14,8 @@ TOOLS = (
     tool_schema("exchange_item", "Exchange an order's item for another size.", order_id="string", size="string"),
     tool_schema("send_voucher", "Send a voucher for a late delivery.", order_id="string", amount="number"),
 )
+UNCHANGED: dict[str, Any] = {"refund": 0, "exchange": "", "voucher": 0}
+"""What has been done to an order, by kind of wish: the sum refunded, the new size, and the sum of its vouchers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,21 +32,12 @@ class Order:
     refunded: int = 0
 
 
-@dataclass(slots=True)
-class Changes:
-    """What has been done to one order since."""
-
-    refunded: float = 0
-    vouchers: float = 0
-    new_size: str = ""
-
-
 class OrderBook:
     """The state of the desk during one episode."""
 
     def __init__(self, orders: Iterable[Order]) -> None:
         self.orders = {order.order_id: order for order in orders}
-        self.changes = {order_id: Changes() for order_id in self.orders}
+        self.changes = {order_id: dict(UNCHANGED) for order_id in self.orders}
 
     def call(self, tool: str, args: dict[str, Any]) -> Any:
         if error := call_error(TOOLS, tool, args):
@@ -54,20 +47,20 @@ class OrderBook:
             return f"Error: there is no order {args['order_id']}"
         changes = self.changes[order.order_id]
         if tool == "get_order":
-            return _describe(order, changes)
+            return _describe(order, changes["refund"])
         if tool == "exchange_item":
-            changes.new_size = args["size"].strip().upper()
-            return {"status": "exchanged", "size": changes.new_size}
+            changes["exchange"] = args["size"].strip().upper()
+            return {"status": "exchanged", "size": changes["exchange"]}
         if not args["amount"] > 0:
             return "Error: amount must be more than 0"
         if tool == "refund_order":
-            changes.refunded += args["amount"]
+            changes["refund"] += args["amount"]
             return {"status": "refunded", "amount": args["amount"]}
-        changes.vouchers += args["amount"]
+        changes["voucher"] += args["amount"]
         return {"status": "sent", "amount": args["amount"]}
 
 
-def _describe(order: Order, changes: Changes) -> dict[str, Any]:
+def _describe(order: Order, refunded: float) -> dict[str, Any]:
     return {
         "order_id": order.order_id,
         "item": order.item,
@@ -77,5 +70,5 @@ def _describe(order: Order, changes: Changes) -> dict[str, Any]:
         "days_since_delivery": order.days_since_delivery,
         "days_late": order.days_late,
         "damaged": order.damaged,
-        "refunded": order.refunded + changes.refunded,
+        "refunded": order.refunded + refunded,
     }
