@@ -7,7 +7,7 @@ from pathlib import Path
 
 import django
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import BaseCommand, find_commands, get_commands, load_command_class
+from django.core.management import find_commands, get_commands, load_command_class
 
 from mpr_site.runtime.imports import gc_paused
 
@@ -22,8 +22,13 @@ def main() -> None:
         return
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "mpr_site.settings"
+    if name == "check" and "--deploy" not in sys.argv:
+        name = TRACE_CHECK
     try:
-        command = _load(TRACE_CHECK if name == "check" and "--deploy" not in sys.argv else name)
+        with gc_paused():
+            django.setup()
+            app = get_commands().get(name)
+            command = load_command_class(app, name) if app else None
     except ImproperlyConfigured as error:
         print(f"mpr: {error}", file=sys.stderr)
         sys.exit(2)
@@ -38,13 +43,6 @@ def main() -> None:
     else:
         print(f"mpr: there is no command {name}.\n" if name else "", _usage(), sep="", file=sys.stderr)
         sys.exit(2)
-
-
-def _load(name: str) -> BaseCommand | None:
-    with gc_paused():
-        django.setup()
-        app = get_commands().get(name)
-        return load_command_class(app, name) if app else None
 
 
 def _usage() -> str:

@@ -228,7 +228,6 @@ STATIC_URL = static_url(PACKAGE_DIR / "static")
 WHITENOISE_MAX_AGE = 365 * 24 * 3600
 WHITENOISE_USE_FINDERS = True
 
-USE_TZ = True
 USE_I18N = False
 TIME_ZONE = "UTC"
 
@@ -244,7 +243,7 @@ LOGIN_REDIRECT_URL = LOGOUT_REDIRECT_URL = "/"
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["mpr_site.api.access.BearerAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["mpr_site.api.access.HasRole"],
-    "DEFAULT_PARSER_CLASSES": ["mpr_site.api.bodies.JsonParser"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["mpr_site.api.bodies.JsonRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "mpr_site.api.bodies.AlwaysJson",
     "DEFAULT_PAGINATION_CLASS": "mpr_site.api.pagination.Pages",

@@ -7,8 +7,7 @@ from typing import Any
 
 from django.http import HttpRequest
 from rest_framework.negotiation import BaseContentNegotiation
-from rest_framework.parsers import BaseParser
-from rest_framework.renderers import BaseRenderer
+from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
 from rest_framework.utils.encoders import JSONEncoder
 
@@ -72,17 +71,7 @@ def to_json(value: object) -> bytes:
         return to_json(json.loads(json.dumps(value, cls=JSONEncoder), parse_constant=str))
 
 
-class JsonParser(BaseParser):
-    """Names the media type for the schema. Views read their bodies through `read_json`."""
-
-    media_type = "application/json"
-
-
-class JsonRenderer(BaseRenderer):
-    media_type = "application/json"
-    format = "json"
-    charset = None
-
+class JsonRenderer(JSONRenderer):
     def render(
         self, data: Any, accepted_media_type: str | None = None, renderer_context: Mapping[str, Any] | None = None
     ) -> bytes:

@@ -19,7 +19,10 @@ class Pages(CursorPagination):
     max_page_size = MAX_LIMIT
 
     def get_page_size(self, request: Any) -> int:
-        return read_limit(request.query_params.get("limit"), self.page_size)
+        text = request.query_params.get("limit") or str(self.page_size)
+        if not text.isdecimal() or len(text) > 18 or int(text) < 1:
+            raise RefusedError(f"limit must be a whole number from 1 to {MAX_LIMIT}.", field="limit")
+        return min(int(text), MAX_LIMIT)
 
     def decode_cursor(self, request: Any) -> Cursor | None:
         try:
@@ -29,11 +32,3 @@ class Pages(CursorPagination):
         except (NotFound, ValueError):
             raise RefusedError("cursor must come from a list's next or previous link.", field="cursor") from None
         return cursor
-
-
-def read_limit(text: str | None, default: int) -> int:
-    if not text:
-        return default
-    if not text.isdecimal() or len(text) > 18 or int(text) < 1:
-        raise RefusedError(f"limit must be a whole number from 1 to {MAX_LIMIT}.", field="limit")
-    return min(int(text), MAX_LIMIT)

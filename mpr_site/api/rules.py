@@ -38,7 +38,7 @@ class RuleHistorySerializer(RuleSerializer):
 
 
 class RuleFilter(Serializer):
-    state = serializers.ChoiceField(Rule.State.values, required=False)
+    state = serializers.ChoiceField(Rule.State.values, required=False, source="rule__state")
     mode = serializers.ChoiceField(Mode.values, required=False)
     tool = Text(required=False)
 
@@ -94,13 +94,10 @@ class Rules(ApiView):
     def get(self, request: Request) -> Response:
         """List rules at their latest versions, expired ones too."""
         filters = self.query(RuleFilter)
-        if "state" in filters:
-            filters["rule__state"] = filters.pop("state")
         rows = RuleVersion.objects.latest_of_each().filter(project=self.project)
         if "tool" in filters:
             rows = rows.filter(rows.covering(filters.pop("tool")))
-        rows = rows.filter(**filters)
-        return self.page(rows.select_related("proposal"), RuleSerializer)
+        return self.page(rows.filter(**filters).select_related("proposal"), RuleSerializer)
 
 
 class OneRule(RuleView):

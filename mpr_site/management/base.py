@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
@@ -23,6 +24,7 @@ from mpr_site.database.upgrades import explain, is_disk_fault, prepare_database
 
 REJECTED_SHOWN = 50
 GATE_FAILED = 3
+PROGRESS_SECONDS = 2
 
 
 class MprCommand(BaseCommand):
@@ -39,6 +41,7 @@ class MprCommand(BaseCommand):
         self.options = options
         self.stderr.style_func = None
         prepare_database()
+        self._progress_at = time.monotonic()
         try:
             self.run(**options)
         except RefusedError as error:
@@ -72,6 +75,12 @@ class MprCommand(BaseCommand):
 
     def named_run(self, project: Project) -> Run | None:
         return find_run(project, self.options["run"])
+
+    def show_progress(self, line: Callable[[], str]) -> None:
+        """Print the line, unless the command began or printed one in the last few seconds."""
+        if time.monotonic() - self._progress_at > PROGRESS_SECONDS:
+            self._progress_at = time.monotonic()
+            self.stderr.write(line())
 
     def report(self, document: object, text: str, *, rejected: Sequence[Rejected] = (), failure: str = "") -> None:
         """Print the result as JSON or as text, and list any input that was rejected.

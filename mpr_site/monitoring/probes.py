@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-from collections.abc import Callable
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
@@ -17,11 +16,10 @@ from memory.jobs import heartbeat
 from mpr_site.api.access import secret_in
 from mpr_site.api.problems import problem
 from mpr_site.database.upgrades import is_disk_fault
+from mpr_site.monitoring.logs import Handler
 from mpr_site.monitoring.metrics import SiteCollector
 
 LEAST_FREE_BYTES = limits.MEGABYTE
-
-Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def healthz(request: HttpRequest) -> HttpResponse:

@@ -37,12 +37,12 @@ def send_email(delivery: Delivery, events: Sequence[Event]) -> str:
     if not kinds:
         return "Not sent: they have left the project, or no longer have the role."
 
-    message = compose(project, [event for event in events if event.kind in kinds])
-    body = f"{message.body}\n\nTurn these e-mails off under Account: {link(reverse('account'))}\n"
+    subject, body = compose(project, [event for event in events if event.kind in kinds])
+    body += f"\n\nTurn these e-mails off under Account: {link(reverse('account'))}\n"
     domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
     headers = {"Message-ID": f"<{delivery.message_id}@{domain}>", "Auto-Submitted": "auto-generated"}
     try:
-        EmailMessage(message.subject, body, to=[user.email], headers=headers).send()
+        EmailMessage(subject, body, to=[user.email], headers=headers).send()
     except SMTPRecipientsRefused as error:
         [(code, _)] = error.recipients.values()
         raise _refusal(code, "the address") from None

@@ -5,7 +5,6 @@ episode, and no erasure can reach a message that has been sent.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC
 
 from django.conf import settings
@@ -26,12 +25,6 @@ OUTCOMES = {
     Proposal.State.WITHDRAWN.value: "withdrawn",
     "changes_requested": "sent back for changes",
 }
-
-
-@dataclass(frozen=True)
-class Message:
-    subject: str
-    body: str
 
 
 def sentence(event: Event) -> str:
@@ -69,11 +62,11 @@ def link(path: str) -> str:
     return f"{settings.SITE_URL}{path}"
 
 
-def compose(project: Project, events: Sequence[Event]) -> Message:
-    """One message in plain text. The rarer kinds come first, so that a long import cannot hide an alert."""
+def compose(project: Project, events: Sequence[Event]) -> tuple[str, str]:
+    """A subject and a body in plain text. The rarer kinds come first, so that a long import cannot hide an alert."""
     prefix = f"[{excerpt(project.name, NAME_CHARACTERS)}]"
     if not events:
-        return Message(f"{prefix} A test from MPR", "Notifications reach this address.")
+        return f"{prefix} A test from MPR", "Notifications reach this address."
     kinds = [event.kind for event in events]
     groups = sorted(dict.fromkeys(kinds), key=kinds.count)
     listed = sorted(events, key=lambda event: groups.index(event.kind))[:EVENTS_LISTED]
@@ -86,7 +79,7 @@ def compose(project: Project, events: Sequence[Event]) -> Message:
         summary = f"{len(events):,} proposals wait for review"
     else:
         summary = f"{len(events):,} notifications"
-    return Message(f"{prefix} {summary}", "\n".join(lines))
+    return f"{prefix} {summary}", "\n".join(lines)
 
 
 def _gist(proposal: Proposal) -> str:

@@ -105,12 +105,12 @@ def _check_url(url: str) -> None:
 
 def _payload(delivery: Delivery, events: Sequence[Event]) -> dict[str, Any]:
     project = delivery.project
-    message = compose(project, events)
+    subject, body = compose(project, events)
     return {
         "type": "mpr.test" if delivery.is_test else "mpr.events",
         "timestamp": delivery.created_at.isoformat(),
         # Slack reads mentions and links between angle brackets, and other markup unless it is told not to.
-        "text": html.escape(f"{message.subject}\n{message.body}", quote=False),
+        "text": html.escape(f"{subject}\n{body}", quote=False),
         "mrkdwn": False,
         "data": {"project": project.slug, "events": [_entry(project, event) for event in events]},
     }

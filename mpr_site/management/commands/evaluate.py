@@ -21,9 +21,7 @@ from evaluation.reports.summaries import report_document, report_text
 from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import JobState
-from mpr_site.management.base import MprCommand, add_flags
-
-PROGRESS_SECONDS = 2
+from mpr_site.management.base import PROGRESS_SECONDS, MprCommand, add_flags
 
 
 class Command(MprCommand):

@@ -1,7 +1,6 @@
 """`mpr import`"""
 
 import math
-import time
 from argparse import ArgumentParser, ArgumentTypeError
 from dataclasses import asdict
 from datetime import datetime
@@ -12,9 +11,7 @@ from memory.episodes.storage import ImportOptions
 from memory.text import checked_text
 from mpr_site.management.base import REJECTED_SHOWN, MprCommand, add_flags
 from mpr_site.management.traces import add_trace_flags, read_traces
-from reflection.ingest.intake import ImportSummary, import_episodes
-
-SECONDS_BETWEEN_REPORTS = 2
+from reflection.ingest.intake import import_episodes
 
 
 class Command(MprCommand):
@@ -35,13 +32,12 @@ class Command(MprCommand):
 
     def run(self, *, files: list[str], run: str, now: datetime | None, pass_threshold: float, **options: Any) -> None:
         run = checked_text(run, "--run", longest=limits.NAME_CHARACTERS)
-        self._reported_at = time.monotonic()
         summary = import_episodes(
             actor=self.actor(self.project(create=True)),
             items=read_traces(files),
             options=ImportOptions(run=run, now=now, pass_threshold=pass_threshold),
             replace=options["replace"],
-            on_progress=self._show_progress,
+            on_progress=lambda so_far: self.show_progress(lambda: f"{so_far.episodes:,} episodes so far"),
         )
         text = (
             f"Episodes: {summary.episodes:,} ({summary.created:,} new, {summary.failed:,} failed). "
@@ -55,11 +51,6 @@ class Command(MprCommand):
         else:
             del document["warnings"]
         self.report(document, text, rejected=summary.rejected)
-
-    def _show_progress(self, summary: ImportSummary) -> None:
-        if time.monotonic() - self._reported_at > SECONDS_BETWEEN_REPORTS:
-            self._reported_at = time.monotonic()
-            self.stderr.write(f"{summary.episodes:,} episodes so far")
 
 
 def _number(text: str) -> float:

@@ -1,6 +1,5 @@
 """`mpr reflect`: finish a project's waiting reflections in the foreground."""
 
-import time
 from argparse import ArgumentParser
 from collections import Counter
 from typing import Any
@@ -14,7 +13,6 @@ from mpr_site.management.base import MprCommand, add_flags
 from reflection.ingest.intake import reflect_on_all_failed
 from reflection.models import Reflection
 
-PROGRESS_SECONDS = 2
 FAILURES_SHOWN = 5
 
 
@@ -38,11 +36,9 @@ class Command(MprCommand):
         # A running server takes its share of these, and agents may start more while they are being worked on.
         newest = reflections.aggregate(pk=Max("pk"))["pk"] or 0
         ours = reflections.filter(Q(finished_at=None) | Q(finished_at__gte=began), pk__lte=newest)
-        total, shown_at = ours.count(), time.monotonic()
+        total = ours.count()
         for _ in runner.finish_all(ours):
-            if time.monotonic() - shown_at > PROGRESS_SECONDS:
-                shown_at = time.monotonic()
-                self.stderr.write(f"{ours.exclude(finished_at=None).count():,} of {total:,} reflections")
+            self.show_progress(lambda: f"{ours.exclude(finished_at=None).count():,} of {total:,} reflections")
 
         ends = Counter(
             "failed" if state == JobState.FAILED else "merged" if merged else operation

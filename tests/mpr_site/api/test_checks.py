@@ -20,7 +20,7 @@ def secret(agent, qa, reviewer):
 
 @pytest.fixture
 def one_minute(monkeypatch):
-    monkeypatch.setattr("mpr_site.api.throttles.WINDOW_SECONDS", 10**9)
+    monkeypatch.setattr("mpr_site.api.access.WINDOW_SECONDS", 10**9)
     cache.clear()
     yield
     cache.clear()
