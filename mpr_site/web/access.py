@@ -11,8 +11,10 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import BadRequest, PermissionDenied
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponseNotAllowed
 from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404
 from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseStopPolling, reswap, trigger_client_event
 from django_htmx.middleware import HtmxDetails
@@ -28,7 +30,9 @@ from mpr_site.web.submissions import Submission
 ANYONE = "anyone"
 SIGNED_IN = "signed in"
 
+Rows = type[Any] | QuerySet[Any]
 View = Callable[..., HttpResponseBase]
+Action = Callable[..., HttpResponseBase | dict[str, Any]]
 
 
 @dataclass
@@ -50,8 +54,12 @@ class Request(HttpRequest):
     refusal: Refusal | None
 
 
-def page(audience: str, /, **actions: View) -> Callable[[View], View]:
-    """Make a view a page for `ANYONE`, for those `SIGNED_IN`, or for a project's members with at least a role."""
+def page(audience: str, rows: Rows | None = None, /, **actions: Action) -> Callable[[View], View]:
+    """Make a view a page for `ANYONE`, for those `SIGNED_IN`, or for a project's members with at least a role.
+
+    With `rows`, the view and the actions get the project's row that the address names, in place of its `pk`.
+    An action returns a response, or keyword arguments with which the view draws the page, such as a new secret.
+    """
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -71,7 +79,20 @@ def page(audience: str, /, **actions: View) -> Callable[[View], View]:
             if audience in Role.values:
                 _enter_project(request, arguments.pop("slug"), audience)
 
-            draw = partial(view, request, **arguments)
+            def call(function: Callable[..., Any], **shown: Any) -> Any:
+                given = arguments | shown
+                if rows is None or "pk" not in given:
+                    return function(request, **given)
+                # Read anew for each call, since a refused action may have changed its copy.
+                row = get_object_or_404(rows, project=request.project, pk=given.pop("pk"))
+                row.project = request.project
+                return function(request, row, **given)
+
+            def act() -> HttpResponseBase:
+                result = call(actions[name])
+                return draw(**result) if isinstance(result, dict) else result
+
+            draw = partial(call, view)
             if request.method in ("GET", "HEAD"):
                 return _draw_with_unsent_form(request, draw)
             if request.method != "POST" or not actions:
@@ -80,7 +101,7 @@ def page(audience: str, /, **actions: View) -> Callable[[View], View]:
             if name not in actions:
                 raise BadRequest("This page has no such action.")
             try:
-                return submission.act_once(partial(actions[name], request, **arguments))
+                return submission.act_once(act)
             except RefusedError as error:
                 return _draw_with_refusal(request, draw, Refusal(name, error))
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django import forms
-
 from governance.access.actors import Actor
 from governance.models import Candidate, Proposal
 from governance.review import reviews
@@ -13,11 +11,7 @@ from governance.review.drift import drift
 from governance.review.proposals import changes_nothing
 from memory.errors import RefusedError
 from memory.models import Mode
-from mpr_site.web.access import Request
-from mpr_site.web.fields import Id
-from mpr_site.web.forms import Form
 from reflection.models import Question
-from reflection.suggestions.answers import answer_question
 from reflection.suggestions.lessons import answered
 from reflection.suggestions.status import Suggestions, can_take_suggestions, hurry, suggestions_for
 
@@ -25,11 +19,6 @@ WITH_CANDIDATE = {
     Mode.ENFORCED.value: ("Approve and enforce", "A call that fails the check is blocked."),
     Mode.SHADOW.value: ("Approve in shadow", "The check is logged, and blocks nothing."),
 }
-
-
-class AnswerForm(Form):
-    question = Id(required=True)
-    expect = forms.ChoiceField(choices=Question.Answer.choices)
 
 
 @dataclass(frozen=True)
@@ -42,10 +31,6 @@ class Approval:
     approvers: list[str]
     refusal: RefusedError | None
     drift: str
-
-
-def take_answer(request: Request, proposal: Proposal) -> None:
-    answer_question(actor=request.actor, proposal=proposal, **AnswerForm.read(request))
 
 
 def suggestion_context(proposal: Proposal, chosen: int | None = None) -> dict[str, Any]:

@@ -27,13 +27,22 @@ LINKED_SUBJECTS = ("rule", "proposal", "episode", "hold")
 FAULTS_SHOWN = 50
 
 
-def _verify(request: Request) -> HttpResponse:
-    return _log(request, verified=True, faults=list(islice(verify(request.project), FAULTS_SHOWN)))
+def _verify(request: Request) -> dict[str, Any]:
+    return {"verified": True, "faults": list(islice(verify(request.project), FAULTS_SHOWN))}
 
 
 @page(Role.QA, verify=_verify)
-def audit_log(request: Request) -> HttpResponse:
-    return _log(request)
+def audit_log(request: Request, **verification: Any) -> HttpResponse:
+    choices, events = _chosen(request)
+    listing = choices.page_of(events)
+    shown = [event.subject for event in listing.rows]
+    titles = {
+        subject: title
+        for rows in _titled(request.project)
+        for subject, title in rows.filter(subject__in=shown).order_by("pk").values_list("subject", "title")
+    }
+    listing.rows = [(event, _link(request, event.subject), titles.get(event.subject)) for event in listing.rows]
+    return show(request, "projects/audit.html", listing=listing, **verification)
 
 
 @page(Role.QA)
@@ -61,19 +70,6 @@ def _chosen(request: Request) -> tuple[Choices, QuerySet[AuditEvent]]:
     return choices, choices.narrow(
         events, ["actor", "action", "subject", "before", "after", by_id("sequence"), by_title]
     )
-
-
-def _log(request: Request, **verification: Any) -> HttpResponse:
-    choices, events = _chosen(request)
-    listing = choices.page_of(events)
-    shown = [event.subject for event in listing.rows]
-    titles = {
-        subject: title
-        for rows in _titled(request.project)
-        for subject, title in rows.filter(subject__in=shown).order_by("pk").values_list("subject", "title")
-    }
-    listing.rows = [(event, _link(request, event.subject), titles.get(event.subject)) for event in listing.rows]
-    return show(request, "projects/audit.html", listing=listing, **verification)
 
 
 def _titled(project: Project) -> list[QuerySet[Any]]:

@@ -135,18 +135,14 @@ def _draft_result(request: Request, pk: int) -> HttpResponse:
     )
 
 
-def _search(request: Request, pk: int) -> Mining:
-    return get_object_or_404(Mining, project=request.project, pk=pk)
-
-
-def _take_suggestion(request: Request, pk: int) -> HttpResponse:
+def _take_suggestion(request: Request, mining: Mining) -> HttpResponse:
     index = SuggestionForm.read(request)["index"] or 0
-    opened = propose_suggestion(actor=request.actor, mining=_search(request, pk), index=index)
+    opened = propose_suggestion(actor=request.actor, mining=mining, index=index)
     return done(request, "Your proposal awaits review.", address(request, "proposal", opened.pk))
 
 
-def _edit_suggestion(request: Request, pk: int) -> HttpResponse:
-    mining, index = _search(request, pk), SuggestionForm.read(request)["index"] or 0
+def _edit_suggestion(request: Request, mining: Mining) -> HttpResponse:
+    index = SuggestionForm.read(request)["index"] or 0
     if index >= len(mining.suggestions):
         raise RefusedError("There is no such suggestion.")
     suggestion = mining.suggestions[index]
@@ -156,14 +152,13 @@ def _edit_suggestion(request: Request, pk: int) -> HttpResponse:
     return redirect(address(request, *editor, **start))
 
 
-def _search_again(request: Request, pk: int) -> HttpResponse:
-    mining = start_mining(project=request.project, actor=request.actor, rule=_search(request, pk).rule)
+def _search_again(request: Request, earlier: Mining) -> HttpResponse:
+    mining = start_mining(project=request.project, actor=request.actor, rule=earlier.rule)
     return redirect(address(request, "suggestions", mining.pk))
 
 
-@page(Role.QA, propose=_take_suggestion, edit=_edit_suggestion, again=_search_again)
-def suggestions(request: Request, pk: int) -> HttpResponse:
-    mining = _search(request, pk)
+@page(Role.QA, Mining, propose=_take_suggestion, edit=_edit_suggestion, again=_search_again)
+def suggestions(request: Request, mining: Mining) -> HttpResponse:
     tested = Backtest.objects.defer("blocked", "program").in_bulk([each["backtest"] for each in mining.suggestions])
     rows = [
         each

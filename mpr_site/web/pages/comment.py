@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass
 
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 
 from governance.models import Proposal, Role
 from governance.review.drafts import Draft
@@ -34,12 +33,8 @@ class Lesson:
     draft: DraftForm | None = None
 
 
-def _feedback(request: Request, pk: int) -> Feedback:
-    return get_object_or_404(request.project.feedback.select_related("episode", "author"), pk=pk)
-
-
-def _draft(request: Request, pk: int) -> Proposal:
-    drafts = request.project.proposals.filter(pk__in=_feedback(request, pk).reflections.values("proposal"))
+def _draft(request: Request, subject: Feedback) -> Proposal:
+    drafts = request.project.proposals.filter(pk__in=subject.reflections.values("proposal"))
     return RowForm(request.POST, drafts, "proposal").get()
 
 
@@ -47,20 +42,19 @@ def _rule_id(request: Request) -> int:
     return RowForm(request.POST, request.project.rules.all(), "rule").get().pk
 
 
-def _edit(request: Request, pk: int) -> HttpResponse:
-    subject, comment = _feedback(request, pk), EditCommentForm.read(request)["comment"]
+def _edit(request: Request, subject: Feedback) -> HttpResponse:
+    comment = EditCommentForm.read(request)["comment"]
     feedback_corrections.edit_feedback(actor=request.actor, feedback=subject, comment=comment)
     return done(request, "Your feedback is saved.")
 
 
-def _withdraw(request: Request, pk: int) -> HttpResponse:
-    subject = _feedback(request, pk)
+def _withdraw(request: Request, subject: Feedback) -> HttpResponse:
     feedback_corrections.withdraw_feedback(actor=request.actor, feedback=subject)
     return done(request, "Your feedback is withdrawn.", address(request, "episode", subject.episode_id))
 
 
-def _word(request: Request, pk: int) -> HttpResponse:
-    subject, draft, values = _feedback(request, pk), _draft(request, pk), WordingForm.read(request)
+def _word(request: Request, subject: Feedback) -> HttpResponse:
+    draft, values = _draft(request, subject), WordingForm.read(request)
     words = subject.text if values["use"] == "comment" else values["next_time"]
     feedback_corrections.word_proposal(
         actor=request.actor, feedback=subject, proposal=draft, digest=values["digest"], next_time=words
@@ -68,28 +62,27 @@ def _word(request: Request, pk: int) -> HttpResponse:
     return done(request, "The proposal has your words, and awaits review.")
 
 
-def _mend(request: Request, pk: int) -> HttpResponse:
-    proposal, values = _draft(request, pk), DraftForm.read(request)
+def _mend(request: Request, subject: Feedback) -> HttpResponse:
+    proposal, values = _draft(request, subject), DraftForm.read(request)
     draft = Draft(tool=values["tool"], title=values["title"], spec={name: values[name] for name in SPEC_FIELDS})
     edit_proposal(actor=request.actor, proposal=proposal, draft=draft, digest=values["digest"])
     return done(request, "The draft is saved.")
 
 
-def _cover(request: Request, pk: int) -> HttpResponse:
-    rule_id, lesson = _rule_id(request), RowForm(request.POST, _feedback(request, pk).reflections.all(), "lesson").get()
+def _cover(request: Request, subject: Feedback) -> HttpResponse:
+    rule_id, lesson = _rule_id(request), RowForm(request.POST, subject.reflections.all(), "lesson").get()
     feedback_corrections.cover_lesson(actor=request.actor, reflection=lesson, rule_id=rule_id)
     return done(request, f"It now stands as evidence that the agent ignored rule {rule_id}.")
 
 
-def _dispute(request: Request, pk: int) -> HttpResponse:
+def _dispute(request: Request, subject: Feedback) -> HttpResponse:
     rule_id = _rule_id(request)
-    feedback_corrections.dispute_rule(actor=request.actor, feedback=_feedback(request, pk), rule_id=rule_id)
+    feedback_corrections.dispute_rule(actor=request.actor, feedback=subject, rule_id=rule_id)
     return done(request, f"Your feedback now asks for a revision of rule {rule_id}.")
 
 
-@page(Role.QA, edit=_edit, withdraw=_withdraw, word=_word, mend=_mend, cover=_cover, dispute=_dispute)
-def comment(request: Request, pk: int) -> HttpResponse:
-    subject = _feedback(request, pk)
+@page(Role.QA, Feedback, edit=_edit, withdraw=_withdraw, word=_word, mend=_mend, cover=_cover, dispute=_dispute)
+def comment(request: Request, subject: Feedback) -> HttpResponse:
     rows = Reflection.objects.select_related("proposal__base", "rule").order_by("pk")
     # Until a group's reflection has finished, only its first episode has a reflection.
     reflections = list(rows.filter(feedback=subject) or rows.filter(feedback__in=subject.with_group())[:1])

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Q
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 
 from governance.enforcement.decisions import place_of
 from governance.models import Decision, Proposal, Role
@@ -60,14 +60,12 @@ def decisions(request: Request) -> HttpResponse:
     return show(request, "decisions/list.html", listing=listing, any_checks=bool(titles))
 
 
-def _report(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(request.project.decisions, pk=pk)
+def _report(request: Request, subject: Decision) -> HttpResponse:
     report_wrong_block(actor=request.actor, decision=subject, **ReportForm.read(request))
     return done(request, "Your report is saved, and the rule is in the stale queue.")
 
 
-def _mend(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(request.project.decisions, pk=pk)
+def _mend(request: Request, subject: Decision) -> HttpResponse:
     report = subject.flags.order_by("pk").last()
     opened = report and propose_for_wrong_block(actor=request.actor, flag=report)
     if not opened:
@@ -75,9 +73,8 @@ def _mend(request: Request, pk: int) -> HttpResponse:
     return redirect(address(request, "proposal", opened.pk))
 
 
-@page(Role.QA, report=_report, mend=_mend)
-def decision(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(request.project.decisions, pk=pk)
+@page(Role.QA, Decision, report=_report, mend=_mend)
+def decision(request: Request, subject: Decision) -> HttpResponse:
     episode, step = place_of(subject)
     return show(
         request,

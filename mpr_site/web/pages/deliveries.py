@@ -48,9 +48,9 @@ def _webhook(request: Request) -> Webhook:
     return RowForm(request.POST, request.project.webhooks.all()).get(gone=webhooks.GONE)
 
 
-def _add(request: Request) -> HttpResponse:
+def _add(request: Request) -> dict[str, str]:
     webhooks.require_owner(request.actor)
-    return _deliveries(request, webhooks.add_webhook(actor=request.actor, **WebhookForm.read(request)).secret)
+    return {"secret": webhooks.add_webhook(actor=request.actor, **WebhookForm.read(request)).secret}
 
 
 def _remove(request: Request) -> HttpResponse:
@@ -69,11 +69,7 @@ def _retry(request: Request) -> HttpResponse:
 
 
 @page(Role.ADMIN, add=_add, remove=_remove, test=_test, retry=_retry)
-def deliveries(request: Request) -> HttpResponse:
-    return _deliveries(request)
-
-
-def _deliveries(request: Request, secret: str = "") -> HttpResponse:
+def deliveries(request: Request, secret: str = "") -> HttpResponse:
     events = Event.objects.filter(deliveries=OuterRef("pk")).values("project").annotate(total=Count("*"))
     rows = _sent(request).select_related("user", "webhook").annotate(event_count=Subquery(events.values("total")))
     listing = listed(request, rows, search=SEARCH, filters=FILTERS)

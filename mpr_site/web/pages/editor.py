@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -22,7 +23,6 @@ from mpr_site.web.filters import tool_names
 from mpr_site.web.forms import Form, Query, RowForm
 from mpr_site.web.pages.condition_builder import pickers, translate
 from mpr_site.web.pages.constraint_editor import ConstraintForm, change_examples, constraint_of, editor_context, preview
-from mpr_site.web.pages.review import find_proposal
 from mpr_site.web.pages.rules import latest_version
 from mpr_site.web.responses import address, done, show
 
@@ -81,13 +81,22 @@ class LoadedForm(forms.Form):
         raise forms.ValidationError("This is not what the form was drawn with.")
 
 
-def _add(request: Request) -> HttpResponse:
+def _propose(kind: str, request: Request, pk: int | None = None, number: int | None = None) -> HttpResponse:
     values = RuleForm.read(request)
-    opened = propose(actor=request.actor, kind=Kind.ADD, draft=_draft(values), reason=values["reason"])
-    return _opened(request, opened)
+    opened = propose(
+        actor=request.actor,
+        kind=kind,
+        rule=None if pk is None else latest_version(request, pk).rule,
+        draft=_draft(values),
+        base=VersionForm.read(request)["base"],
+        version=number,
+        reason=values["reason"],
+    )
+    discard_drafts(request)
+    return done(request, "Your proposal awaits review.", address(request, "proposal", opened.pk))
 
 
-@page(Role.QA, save=_add, **LIVE_ACTIONS)
+@page(Role.QA, save=partial(_propose, Kind.ADD), **LIVE_ACTIONS)
 def new_rule(request: Request) -> HttpResponse:
     constraint = _asked_constraint(request)
     mode = Mode.SHADOW if constraint else Mode.ADVICE
@@ -95,36 +104,14 @@ def new_rule(request: Request) -> HttpResponse:
     return _form(request, "editor/new.html", content, modes=Mode.values)
 
 
-def _change(request: Request, pk: int, kind: str, number: int | None = None) -> HttpResponse:
-    values = RuleForm.read(request)
-    opened = propose(
-        actor=request.actor,
-        kind=kind,
-        rule=latest_version(request, pk).rule,
-        draft=_draft(values),
-        base=VersionForm.read(request)["base"],
-        version=number,
-        reason=values["reason"],
-    )
-    return _opened(request, opened)
-
-
-def _revise(request: Request, pk: int) -> HttpResponse:
-    return _change(request, pk, Kind.REVISE)
-
-
-@page(Role.QA, save=_revise)
+@page(Role.QA, save=partial(_propose, Kind.REVISE))
 def revise(request: Request, pk: int) -> HttpResponse:
     version = latest_version(request, pk)
     versioned = _versioned(request, version, "base", version.number)
     return _form(request, "editor/revise.html", content_of(version), version=version, **versioned)
 
 
-def _promote(request: Request, pk: int) -> HttpResponse:
-    return _change(request, pk, Kind.PROMOTE)
-
-
-@page(Role.QA, save=_promote, **LIVE_ACTIONS)
+@page(Role.QA, save=partial(_propose, Kind.PROMOTE), **LIVE_ACTIONS)
 def promote(request: Request, pk: int) -> HttpResponse:
     """Advice starts in shadow. A rule in shadow is offered enforcement, unless it comes with a new condition."""
     version, suggested = latest_version(request, pk), _asked_constraint(request)
@@ -142,11 +129,7 @@ def _promoted_modes(version: RuleVersion) -> list[str]:
     return [Mode.ENFORCED.value] if version.mode == Mode.ENFORCED else [Mode.SHADOW.value, Mode.ENFORCED.value]
 
 
-def _restore(request: Request, pk: int, number: int) -> HttpResponse:
-    return _change(request, pk, Kind.RESTORE, number)
-
-
-@page(Role.QA, save=_restore, **LIVE_ACTIONS)
+@page(Role.QA, save=partial(_propose, Kind.RESTORE), **LIVE_ACTIONS)
 def restore(request: Request, pk: int, number: int) -> HttpResponse:
     """Restore a version through the editor, for when its constraint no longer passes the gate."""
     latest = latest_version(request, pk)
@@ -155,13 +138,9 @@ def restore(request: Request, pk: int, number: int) -> HttpResponse:
 
 
 def _edit(request: Request, pk: int) -> HttpResponse:
-    values = RuleForm.read(request)
+    values, subject = RuleForm.read(request), get_object_or_404(request.project.proposals, pk=pk)
     edit_proposal(
-        actor=request.actor,
-        proposal=find_proposal(request, pk),
-        draft=_draft(values),
-        reason=values["reason"],
-        digest=values["digest"],
+        actor=request.actor, proposal=subject, draft=_draft(values), reason=values["reason"], digest=values["digest"]
     )
     discard_drafts(request)
     return done(request, "Your edit is saved.", address(request, "proposal", pk))
@@ -169,7 +148,7 @@ def _edit(request: Request, pk: int) -> HttpResponse:
 
 @page(Role.QA, save=_edit, **LIVE_ACTIONS)
 def edit(request: Request, pk: int) -> HttpResponse:
-    subject = find_proposal(request, pk)
+    subject = get_object_or_404(request.project.proposals, pk=pk)
     modes = Mode.values if subject.kind in (Kind.ADD, Kind.REVISE) or subject.backtest else []
     if subject.kind == Kind.PROMOTE and subject.base and modes:
         modes = _promoted_modes(subject.base)
@@ -216,11 +195,6 @@ def _asked_constraint(request: Request) -> dict[str, Any] | None:
     asked = EditorQuery.read(request, "tools", *CHECK_TEXTS)
     texts = {name: asked[name] for name in CHECK_TEXTS}
     return texts | {"tools": split_tools(asked["tools"]), "examples": asked["example"]} if asked["require"] else None
-
-
-def _opened(request: Request, proposal: Proposal) -> HttpResponse:
-    discard_drafts(request)
-    return done(request, "Your proposal awaits review.", address(request, "proposal", proposal.pk))
 
 
 def _form(request: Request, template: str, content: Mapping[str, Any], **context: Any) -> HttpResponse:

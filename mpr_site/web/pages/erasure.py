@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 from django.utils.text import capfirst
 
 from governance.models import Role
@@ -44,20 +43,15 @@ class ErasureForm(RedactionForm):
     reason = Text("Reason", "It goes into the audit log.", required=True)
 
 
-def _episode(request: Request, pk: int) -> Episode:
-    return get_object_or_404(request.project.episodes, pk=pk)
-
-
-def _erase(request: Request, pk: int) -> HttpResponse:
-    subject, values = _episode(request, pk), ErasureForm.read(request)
+def _erase(request: Request, subject: Episode) -> HttpResponse:
+    values = ErasureForm.read(request)
     texts = values["texts"]
     erase_episode(actor=request.actor, episode=subject, reason=values["reason"], redact=texts)
     redacted = f" The project no longer holds the {counted(len(texts), 'text')} that you marked." if texts else ""
-    return done(request, f"The episode’s content is erased.{redacted}", address(request, "episode", pk))
+    return done(request, f"The episode’s content is erased.{redacted}", address(request, "episode", subject.pk))
 
 
-def _find(request: Request, pk: int) -> HttpResponse:
-    _episode(request, pk)
+def _find(request: Request, subject: Episode) -> HttpResponse:
     context: dict[str, Any] = {}
     try:
         if texts := RedactionForm.read(request)["texts"]:
@@ -69,9 +63,8 @@ def _find(request: Request, pk: int) -> HttpResponse:
     return show(request, "episodes/copies.html", **context)
 
 
-@page(Role.ADMIN, erase=_erase, find=_find)
-def erasure(request: Request, pk: int) -> HttpResponse:
-    subject = _episode(request, pk)
+@page(Role.ADMIN, Episode, erase=_erase, find=_find)
+def erasure(request: Request, subject: Episode) -> HttpResponse:
     return show(
         request,
         "episodes/erasure.html",

@@ -4,7 +4,6 @@ import json
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 
 from governance.enforcement.decisions import episode_with_key
 from governance.enforcement.holds import decide_hold, refusal_to_decide
@@ -37,15 +36,13 @@ def holds(request: Request) -> HttpResponse:
     return show(request, "holds/list.html", listing=listing, any_at_all=everything.exists(), live=True, seconds=3)
 
 
-def _decide(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(request.project.holds, pk=pk)
+def _decide(request: Request, subject: Hold) -> HttpResponse:
     decide_hold(actor=request.actor, hold=subject, **HoldForm.read(request))
     return done(request, f"The call of {subject.tool} is {subject.answer}.", address(request, "holds"))
 
 
-@page(Role.QA, decide=_decide)
-def hold(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(request.project.holds, pk=pk)
+@page(Role.QA, Hold, decide=_decide)
+def hold(request: Request, subject: Hold) -> HttpResponse:
     messages = subject.messages
     versions = RuleVersion.objects.filter(rule__holds=subject, created_at__lte=subject.created_at).order_by("number")
     return show(

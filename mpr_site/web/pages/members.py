@@ -56,14 +56,13 @@ def site_address(request: Request, path: str = "") -> str:
 
 
 def _member(request: Request) -> Member:
-    return RowForm(request.POST, request.project.members.select_related("user")).get(
-        gone="They are no longer a member."
-    )
+    rows = request.project.members.select_related("user")
+    return RowForm(request.POST, rows).get(gone="They are no longer a member.")
 
 
-def _invite(request: Request) -> HttpResponse:
+def _invite(request: Request) -> dict[str, Any]:
     secret = invite(actor=request.actor, **InviteForm.read(request))
-    return _members(request, invitation_link=site_address(request, reverse("invitation", args=[secret])))
+    return {"invitation_link": site_address(request, reverse("invitation", args=[secret]))}
 
 
 def _cancel(request: Request) -> HttpResponse:
@@ -91,18 +90,14 @@ def _remove(request: Request) -> HttpResponse:
     return done(request, message, reverse("home") if user == request.user else "")
 
 
-def _reset(request: Request) -> HttpResponse:
+def _reset(request: Request) -> dict[str, Any]:
     user = _member(request).user
     key = accounts.issue_reset(actor=request.actor, user=user, single_sign_on=identities.is_linked(user.username))
-    return _members(request, reset_link=site_address(request, reverse("reset", args=[key])), reset_for=user)
+    return {"reset_link": site_address(request, reverse("reset", args=[key])), "reset_for": user}
 
 
 @page(Role.ADMIN, invite=_invite, cancel=_cancel, agent=_add_agent, role=_change_role, remove=_remove, reset=_reset)
-def members(request: Request) -> HttpResponse:
-    return _members(request)
-
-
-def _members(request: Request, **shown_once: Any) -> HttpResponse:
+def members(request: Request, **shown_once: Any) -> HttpResponse:
     rows = request.project.members.select_related("user").prefetch_related("user__memberships")
     rows = rows.annotate(is_linked=Q(user__in=identities.linked_users()))
     filters = [Filter("role", "Any role", Role.choices)]

@@ -7,11 +7,9 @@ from typing import Any
 from django import forms
 from django.db.models import Exists, OuterRef, Q
 from django.http import HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404
 from django.utils.html import format_html_join
 
 from governance.models import Role
-from governance.retries import retry_job
 from memory.errors import RefusedError
 from memory.models import JobState
 from memory.text import excerpt
@@ -20,6 +18,7 @@ from mpr_site.web.fields import Document
 from mpr_site.web.filters import tool_names
 from mpr_site.web.forms import Form
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, listed, paged
+from mpr_site.web.pages.uploads import retry_import
 from mpr_site.web.responses import address, done, show
 from reflection.models import Passage, PolicyDocument
 from reflection.policies.imports import start_policy_import
@@ -65,13 +64,7 @@ def policies(request: Request) -> HttpResponse:
     return show(request, "policies/list.html", form=PolicyForm(request), listing=listing, live=live)
 
 
-def _retry(request: Request, pk: int) -> HttpResponse:
-    retry_job(actor=request.actor, job=get_object_or_404(PolicyDocument, project=request.project, pk=pk))
-    return done(request, "The import has started again.")
-
-
-def _place(request: Request, pk: int) -> HttpResponse:
-    document = get_object_or_404(PolicyDocument, project=request.project, pk=pk)
+def _place(request: Request, document: PolicyDocument) -> HttpResponse:
     form = PlacementForm(request.POST, document)
     if not form.is_valid():
         raise RefusedError("Choose a sentence, and one of the rules on offer.")
@@ -81,9 +74,8 @@ def _place(request: Request, pk: int) -> HttpResponse:
     return done(request, f"The sentence is in proposal {proposal.pk}.", f"{request.get_full_path()}#{key}")
 
 
-@page(Role.QA, retry=_retry, place=_place)
-def policy(request: Request, pk: int) -> HttpResponse:
-    document = get_object_or_404(PolicyDocument, project=request.project, pk=pk)
+@page(Role.QA, PolicyDocument, retry=retry_import, place=_place)
+def policy(request: Request, document: PolicyDocument) -> HttpResponse:
     sentences = sentences_of(document) if document.state == JobState.DONE else []
     choices = Choices(request, [BY_PLACEMENT], {"order": ("As written", [])})
     hidden = {"unplaced": True, "placed": False}.get(choices.values.get("show", ""))

@@ -2,7 +2,6 @@
 
 from django.conf import settings
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 
 from governance.models import Role
 from governance.retries import retry_job
@@ -15,7 +14,7 @@ from mpr_site.web.lists import Filter, count_in_state, listed
 from mpr_site.web.responses import address, counted, done, show
 from mpr_site.web.search import Search, by_id, episode_name, labelled
 from reflection.ingest.intake import reflect_on_all_failed, unstudied_failures, unstudied_feedback
-from reflection.models import Diagnosis, Operation, Reflection
+from reflection.models import Diagnosis, ModelCall, Operation, Reflection
 from reflection.reflections import propose_from_omit
 
 SEARCH: Search = [
@@ -56,32 +55,25 @@ def unstudied(request: Request) -> HttpResponse:
     )
 
 
-def _reflection(request: Request, pk: int) -> Reflection:
-    rows = Reflection.objects.select_related("episode", "feedback", "proposal")
-    return get_object_or_404(rows, project=request.project, pk=pk)
-
-
-def _retry(request: Request, pk: int) -> HttpResponse:
-    retry_job(actor=request.actor, job=_reflection(request, pk))
+def _retry(request: Request, subject: Reflection) -> HttpResponse:
+    retry_job(actor=request.actor, job=subject)
     return done(request, "The reflection has started again.")
 
 
-def _propose(request: Request, pk: int) -> HttpResponse:
-    opened = propose_from_omit(actor=request.actor, reflection=_reflection(request, pk))
+def _propose(request: Request, subject: Reflection) -> HttpResponse:
+    opened = propose_from_omit(actor=request.actor, reflection=subject)
     return done(
         request, "It is a proposal now. Edit it if it needs better words.", address(request, "proposal", opened.pk)
     )
 
 
-@page(Role.QA, retry=_retry, propose=_propose)
-def reflection(request: Request, pk: int) -> HttpResponse:
-    subject = _reflection(request, pk)
+@page(Role.QA, Reflection.objects.select_related("episode", "feedback", "proposal"), retry=_retry, propose=_propose)
+def reflection(request: Request, subject: Reflection) -> HttpResponse:
     calls = subject.model_calls.defer("prompt", "reply").order_by("pk")
     return show(request, "reflections/detail.html", reflection=subject, similar=similar_episodes(subject), calls=calls)
 
 
-@page(Role.QA)
-def model_call(request: Request, pk: int) -> HttpResponse:
-    call = get_object_or_404(request.project.model_calls, pk=pk)
+@page(Role.QA, ModelCall)
+def model_call(request: Request, call: ModelCall) -> HttpResponse:
     prompt = [(message.get("role"), text_of(message)) for message in call.prompt]
     return show(request, "reflections/model_call.html", call=call, prompt=prompt)

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.db.models import Q
 from django.http import HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 
 from governance.access.reviewers import awaiting_review, is_reviewer
 from governance.constraints.samples import try_examples
@@ -24,16 +24,17 @@ from mpr_site.web.evidence import evidence_rows_of, similar_episodes
 from mpr_site.web.fields import Id, Text
 from mpr_site.web.forms import Form, Query, RowForm
 from mpr_site.web.lists import paged
-from mpr_site.web.responses import counted, done, show
+from mpr_site.web.responses import address, counted, done, show
 from mpr_site.web.results import backtest_result, live_result
-from mpr_site.web.suggestions import WITH_CANDIDATE, approvals_for, suggestion_context, take_answer
+from mpr_site.web.suggestions import WITH_CANDIDATE, approvals_for, suggestion_context
 from reflection.lessons.duplicates import merge_duplicate
 from reflection.lessons.neighbours import neighbours_of
-from reflection.models import Reflection
-from reflection.suggestions.answers import relabel_episode
+from reflection.models import Question, Reflection
+from reflection.suggestions.answers import answer_question, relabel_episode
 from reflection.suggestions.lessons import wrong_blocks_behind
 from reflection.suggestions.status import Suggestions, search_again
 
+PROPOSALS = Proposal.objects.select_related("base", "version", "backtest")
 EVIDENCE_PER_PAGE = 5
 NEIGHBOURS_SHOWN = 8
 COMMENTS_SHOWN = 2
@@ -72,6 +73,11 @@ class DecisionForm(Form):
         return self.cleaned_data["comment"]
 
 
+class AnswerForm(Form):
+    question = Id(required=True)
+    expect = forms.ChoiceField(choices=Question.Answer.choices)
+
+
 class WithdrawalForm(Form):
     do = "withdraw"
     reason = Text("Why withdraw it? (optional)")
@@ -94,12 +100,8 @@ class RebaseForm(Form):
                 self.fields[name] = Text(PARTS[name], strip=False, rows=5, maxlength=False, class_="code growing")
 
 
-def find_proposal(request: Request, pk: int) -> Proposal:
-    return get_object_or_404(request.project.proposals.select_related("base", "version", "backtest"), pk=pk)
-
-
-def _decide(request: Request, pk: int) -> HttpResponse:
-    subject, values = find_proposal(request, pk), DecisionForm.read(request)
+def _decide(request: Request, subject: Proposal) -> HttpResponse:
+    values = DecisionForm.read(request)
     action, comment, choice = values["action"], values["comment"], reviews.AS_PROPOSED
     if action == Action.COMMENT:
         reviews.add_comment(actor=request.actor, proposal=subject, comment=comment)
@@ -119,49 +121,47 @@ def _decide(request: Request, pk: int) -> HttpResponse:
     return done(request, "Rejected." if action == Action.REJECT else "You have asked for changes.")
 
 
-def _answer(request: Request, pk: int) -> HttpResponse:
-    take_answer(request, find_proposal(request, pk))
+def _answer(request: Request, subject: Proposal) -> HttpResponse:
+    answer_question(actor=request.actor, proposal=subject, **AnswerForm.read(request))
     return redirect(request.get_full_path())
 
 
-def _search(request: Request, pk: int) -> HttpResponse:
-    search_again(actor=request.actor, proposal=find_proposal(request, pk))
+def _search(request: Request, subject: Proposal) -> HttpResponse:
+    search_again(actor=request.actor, proposal=subject)
     return redirect(request.get_full_path())
 
 
-def _relabel(request: Request, pk: int) -> HttpResponse:
-    subject, episode = find_proposal(request, pk), RowForm(request.POST, request.project.episodes.all()).get()
+def _relabel(request: Request, subject: Proposal) -> HttpResponse:
+    episode = RowForm(request.POST, request.project.episodes.all()).get()
     relabel_episode(actor=request.actor, proposal=subject, episode=episode)
     return done(request, f"Episode {episode.pk} now counts as failed, and a fresh backtest has started.")
 
 
-def _withdraw(request: Request, pk: int) -> HttpResponse:
-    proposals.withdraw_proposal(
-        actor=request.actor, proposal=find_proposal(request, pk), **WithdrawalForm.read(request)
-    )
+def _withdraw(request: Request, subject: Proposal) -> HttpResponse:
+    proposals.withdraw_proposal(actor=request.actor, proposal=subject, **WithdrawalForm.read(request))
     return done(request, "The proposal is withdrawn.")
 
 
-def _rebase(request: Request, pk: int) -> HttpResponse:
-    subject = find_proposal(request, pk)
+def _rebase(request: Request, subject: Proposal) -> HttpResponse:
     values = RebaseForm.read(request, conflicts=[name for name in PARTS if name in request.POST])
     proposals.rebase_proposal(actor=request.actor, proposal=subject, base=values.pop("base"), resolved=values)
     return done(request, "The proposal is open again, on the rule’s current version.")
 
 
-def _rerun(request: Request, pk: int) -> HttpResponse:
-    proposals.rerun_backtest(actor=request.actor, proposal=find_proposal(request, pk))
+def _rerun(request: Request, subject: Proposal) -> HttpResponse:
+    proposals.rerun_backtest(actor=request.actor, proposal=subject)
     return done(request, "A fresh backtest has started.")
 
 
-def _merge(request: Request, pk: int) -> HttpResponse:
+def _merge(request: Request, subject: Proposal) -> HttpResponse:
     duplicate = RowForm(request.POST, request.project.proposals.all()).get()
-    merge_duplicate(actor=request.actor, duplicate=duplicate, into=find_proposal(request, pk))
+    merge_duplicate(actor=request.actor, duplicate=duplicate, into=subject)
     return done(request, f"Proposal {duplicate.pk} is merged, and its evidence now stands here.")
 
 
 @page(
     Role.QA,
+    PROPOSALS,
     decide=_decide,
     answer=_answer,
     search=_search,
@@ -171,21 +171,19 @@ def _merge(request: Request, pk: int) -> HttpResponse:
     rerun=_rerun,
     merge=_merge,
 )
-def proposal(request: Request, pk: int) -> HttpResponse:
-    subject = find_proposal(request, pk)
+def proposal(request: Request, subject: Proposal) -> HttpResponse:
     suggested = suggestion_context(subject, ProposalQuery.read(request)["candidate"])
     candidate = suggested["candidate"]
     shown = with_candidate(subject, candidate, subject.mode if subject.constraint else Mode.SHADOW)
-    waiting = (
-        request.project.proposals.filter(awaiting_review(request.actor)).exclude(pk=pk).order_by("pk").only("project")
-    )
+    others = request.project.proposals.exclude(pk=subject.pk).order_by("pk").only("project")
+    waiting = others.filter(awaiting_review(request.actor))
     suggested["polling"] |= bool(subject.backtest and not subject.backtest.is_finished)
     return show(
         request,
         "proposals/detail.html",
         is_open=subject.state == State.OPEN,
         is_drafted=subject.origin in (Proposal.Origin.BUILT_IN, Proposal.Origin.MODEL) and subject.evidence.exists(),
-        following=waiting.filter(pk__gt=pk).first() or waiting.first(),
+        following=waiting.filter(pk__gt=subject.pk).first() or waiting.first(),
         **suggested,
         **_decision(request, subject, shown, suggested["suggestions"], candidate),
         **_change(request, subject),
@@ -193,6 +191,14 @@ def proposal(request: Request, pk: int) -> HttpResponse:
         **_evidence(request, subject),
         **_neighbours(request, subject),
     )
+
+
+@page(Role.QA, PROPOSALS, answer=_answer)
+def question(request: Request, subject: Proposal) -> HttpResponse:
+    """A proposal's question on its own, for any page to load: see proposals/question_panel.html."""
+    if not request.htmx:
+        return redirect(address(request, "proposal", subject.pk))
+    return show(request, "proposals/question_panel.html", loaded=True, **suggestion_context(subject))
 
 
 def _decision(

@@ -1,5 +1,7 @@
 """Rules as files: exporting the active ones, and importing a file as proposals."""
 
+from typing import Any
+
 from django import forms
 from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
@@ -32,23 +34,20 @@ class StarterForm(Form):
     )
 
 
-def _page(request: Request, imported: RuleImport | None = None, file_name: str = "") -> HttpResponse:
-    context = {"import_form": ImportForm(request), "starter_form": StarterForm(request), "file_name": file_name}
-    return show(request, "rules/files.html", imported=imported, tools=tool_names(request.project), **context)
-
-
-def _import(request: Request) -> HttpResponse:
+def _import(request: Request) -> dict[str, Any]:
     name, data = ImportForm.read(request)["file"]
-    return _page(request, import_rules(actor=request.actor, name=name, data=data), excerpt(name, NAME_CHARACTERS))
+    imported = import_rules(actor=request.actor, name=name, data=data)
+    return {"imported": imported, "file_name": excerpt(name, NAME_CHARACTERS)}
 
 
-def _propose_starter(request: Request) -> HttpResponse:
-    return _page(request, propose_starter_rules(actor=request.actor, **StarterForm.read(request)), NAME)
+def _propose_starter(request: Request) -> dict[str, Any]:
+    return {"imported": propose_starter_rules(actor=request.actor, **StarterForm.read(request)), "file_name": NAME}
 
 
 @page(Role.QA, upload=_import, starter=_propose_starter)
-def rule_files(request: Request) -> HttpResponse:
-    return _page(request)
+def rule_files(request: Request, imported: RuleImport | None = None, file_name: str = "") -> HttpResponse:
+    context = {"import_form": ImportForm(request), "starter_form": StarterForm(request), "file_name": file_name}
+    return show(request, "rules/files.html", imported=imported, tools=tool_names(request.project), **context)
 
 
 @page(Role.QA)

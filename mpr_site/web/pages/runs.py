@@ -6,7 +6,6 @@ from django.db.models import FloatField, Q, Sum
 from django.db.models.functions import Cast, Coalesce, NullIf
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404
 
 from evaluation.models import Experiment
 from evaluation.reports.measurements import latest_report
@@ -53,19 +52,18 @@ def runs(request: Request) -> HttpResponse:
     )
 
 
-@page(Role.QA)
-def run(request: Request, pk: int | None = None) -> HttpResponse:
-    """Without `pk`, the report is on all of the project's episodes."""
-    subject = _run(request, pk)
+@page(Role.QA, Run)
+def run(request: Request, subject: Run | None = None) -> HttpResponse:
+    """Without a run, the report is on all of the project's episodes."""
     report, kept, pending = latest_report(request.project, subject)
     details = {"listing": _tasks(request, report), **_charts(report)} if report else {}
     return show(request, "runs/detail.html", run=subject, report=report, kept=kept, job=pending, **details)
 
 
-@page(Role.QA)
-def curve(request: Request, pk: int | None = None) -> HttpResponseBase:
-    name = f"{request.project.slug}-run-{pk}.csv" if pk else f"{request.project.slug}.csv"
-    return download(name, "text/csv", curve_csv(report_on(request.project, _run(request, pk))))
+@page(Role.QA, Run)
+def curve(request: Request, subject: Run | None = None) -> HttpResponseBase:
+    name = f"{request.project.slug}-run-{subject.pk}.csv" if subject else f"{request.project.slug}.csv"
+    return download(name, "text/csv", curve_csv(report_on(request.project, subject)))
 
 
 @page(Role.QA)
@@ -84,10 +82,6 @@ def comparison(request: Request) -> HttpResponse:
         comparison=compared,
         estimates=compared and list(zip(compared.baseline.pass_hat_k, compared.run.pass_hat_k, strict=False)),
     )
-
-
-def _run(request: Request, pk: int | None) -> Run | None:
-    return None if pk is None else get_object_or_404(request.project.runs, pk=pk)
 
 
 def _asked_run(request: Request, name: str) -> Run | None:

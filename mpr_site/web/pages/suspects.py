@@ -5,7 +5,6 @@ from typing import Any
 from django import forms
 from django.db.models import Prefetch, QuerySet
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 
 from governance.models import Role
 from memory.episodes.tallies import count_suspected
@@ -77,17 +76,17 @@ def suspicion_context(request: Request, episode: Episode) -> dict[str, Any]:
     }
 
 
-def confirm(request: Request, pk: int) -> HttpResponse:
-    episode = get_object_or_404(request.project.episodes, pk=pk)
+def confirm(request: Request, episode: Episode) -> HttpResponse:
     confirm_failure(actor=request.actor, episode=episode, **ConfirmationForm.read(request))
+    message = f"Episode {episode.pk} now counts as failed"
     if not episode.has_feedback:
-        return done(request, f"Episode {pk} now counts as failed. Say what the agent should learn from it.")
-    return _on_to_next(request, pk, f"Episode {pk} now counts as failed, and as evidence that the rule was ignored.")
+        return done(request, f"{message}. Say what the agent should learn from it.")
+    return _on_to_next(request, episode.pk, f"{message}, and as evidence that the rule was ignored.")
 
 
-def dismiss(request: Request, pk: int) -> HttpResponse:
-    dismiss_suspicion(actor=request.actor, episode=get_object_or_404(request.project.episodes, pk=pk))
-    return _on_to_next(request, pk, f"Episode {pk} now counts as passed.")
+def dismiss(request: Request, episode: Episode) -> HttpResponse:
+    dismiss_suspicion(actor=request.actor, episode=episode)
+    return _on_to_next(request, episode.pk, f"Episode {episode.pk} now counts as passed.")
 
 
 def next_suspect(project: Project, pk: int) -> Episode | None:

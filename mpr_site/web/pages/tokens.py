@@ -43,9 +43,9 @@ def _held(request: Request) -> QuerySet[Token]:
     return Token.objects.filter(member__in=visible_holders(request.actor)).select_related("member__user")
 
 
-def _issue(request: Request) -> HttpResponse:
+def _issue(request: Request) -> dict[str, str]:
     values = TokenForm.read(request)
-    return _tokens(request, issue_token(actor=request.actor, member=values.pop("holder"), **values))
+    return {"secret": issue_token(actor=request.actor, member=values.pop("holder"), **values)}
 
 
 def _revoke(request: Request) -> HttpResponse:
@@ -54,11 +54,7 @@ def _revoke(request: Request) -> HttpResponse:
 
 
 @page(Role.AGENT, issue=_issue, revoke=_revoke)
-def tokens(request: Request) -> HttpResponse:
-    return _tokens(request)
-
-
-def _tokens(request: Request, secret: str = "") -> HttpResponse:
+def tokens(request: Request, secret: str = "") -> HttpResponse:
     holders = visible_holders(request.actor)
     holder = RowForm(request.GET, holders, "holder").find() or holders.filter(user=request.user).first()
     return show(

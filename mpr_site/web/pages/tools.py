@@ -7,13 +7,12 @@ from itertools import chain
 from django import forms
 from django.db.models import Q
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 
 from governance.access.projects import acknowledge_tool
 from governance.models import Role
 from governance.review.extensions import extensions_for, propose_extension
 from governance.tools import correct_tool_effect
-from memory.models import RuleVersion
+from memory.models import RuleVersion, Tool
 from memory.tools.catalogue import called_names
 from memory.tools.effects import effect_of
 from mpr_client._engine import covers
@@ -43,14 +42,13 @@ class EffectForm(Form):
     )
 
 
-def _correct(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(request.project.tools, pk=pk)
+def _correct(request: Request, subject: Tool) -> HttpResponse:
     correct_tool_effect(actor=request.actor, tool=subject, **EffectForm.read(request))
     effect = "read-only" if effect_of(subject).read_only else "changing something"
     return done(request, f"{subject.name} counts as {effect}.")
 
 
-def _extend(request: Request, pk: int | None = None) -> HttpResponse:
+def _extend(request: Request, shown: Tool | None = None) -> HttpResponse:
     subject = RowForm(request.POST, request.project.tools.all()).get()
     first, *others = propose_extension(actor=request.actor, tool=subject, **ExtensionForm.read(request))
     if others:
@@ -58,7 +56,7 @@ def _extend(request: Request, pk: int | None = None) -> HttpResponse:
     return done(request, "Your proposal awaits review.", address(request, "proposal", first.pk))
 
 
-def _acknowledge(request: Request, pk: int | None = None) -> HttpResponse:
+def _acknowledge(request: Request, shown: Tool | None = None) -> HttpResponse:
     subject = RowForm(request.POST, request.project.tools.all()).get()
     acknowledge_tool(actor=request.actor, tool=subject)
     return done(request, f"The alert on {subject.name} is ended.")
@@ -83,9 +81,8 @@ def tools(request: Request) -> HttpResponse:
     return show(request, "tools/list.html", listing=listing)
 
 
-@page(Role.QA, acknowledge=_acknowledge, extend=_extend, correct=_correct)
-def tool(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(request.project.tools, pk=pk)
+@page(Role.QA, Tool, acknowledge=_acknowledge, extend=_extend, correct=_correct)
+def tool(request: Request, subject: Tool) -> HttpResponse:
     active = RuleVersion.objects.active().filter(project=request.project)
     return show(
         request,

@@ -34,30 +34,17 @@ class StepQuery(Query):
     step = Id()
 
 
-def _episode(request: Request, pk: int) -> Episode:
-    return get_object_or_404(request.project.episodes.select_related("run"), pk=pk)
-
-
-def _give_feedback(request: Request, pk: int) -> HttpResponse:
+def _give_feedback(request: Request, subject: Episode) -> HttpResponse:
     """A corrected outcome needs no words."""
-    subject, values = _episode(request, pk), EpisodeCommentForm.read(request)
+    values = EpisodeCommentForm.read(request)
     comment, outcome = values["comment"], None if values["outcome"] == subject.outcome else values["outcome"]
     if outcome and not (comment.text or comment.next_time or comment.rule_id):
         rate_episode(actor=request.actor, episode=subject, outcome=outcome)
-        message, draft = f"Episode {pk} now counts as {outcome}.", ""
+        message, draft = f"Episode {subject.pk} now counts as {outcome}.", ""
     else:
-        feedback, _ = give_feedback(
-            actor=request.actor,
-            episode=subject,
-            text=comment.text,
-            step=comment.step,
-            outcome=outcome,
-            fault=comment.fault,
-            tool=comment.tool,
-            rule=comment.rule_id,
-            next_time=comment.next_time,
-        )
-        message, draft = f"Your feedback on episode {pk} is saved.", address(request, "comment", feedback.pk)
+        said = {name: values[name] for name in ("text", "next_time", "fault", "tool", "rule", "step")}
+        feedback, _ = give_feedback(actor=request.actor, episode=subject, outcome=outcome, **said)
+        message, draft = f"Your feedback on episode {subject.pk} is saved.", address(request, "comment", feedback.pk)
     if values["then"] != "next":
         return done(request, message, draft)
     if following := next_in_queue(request.project, subject):
@@ -65,14 +52,13 @@ def _give_feedback(request: Request, pk: int) -> HttpResponse:
     return done(request, message, address(request, "queue"))
 
 
-def _reflect(request: Request, pk: int) -> HttpResponse:
-    start_reflection(actor=request.actor, episode=_episode(request, pk))
+def _reflect(request: Request, subject: Episode) -> HttpResponse:
+    start_reflection(actor=request.actor, episode=subject)
     return done(request, "A reflection has started.")
 
 
-@page(Role.QA, feedback=_give_feedback, reflect=_reflect, confirm=confirm, dismiss=dismiss)
-def episode(request: Request, pk: int) -> HttpResponse:
-    subject = _episode(request, pk)
+@page(Role.QA, Episode, feedback=_give_feedback, reflect=_reflect, confirm=confirm, dismiss=dismiss)
+def episode(request: Request, subject: Episode) -> HttpResponse:
     reflections = Reflection.objects.select_related("proposal").order_by("pk")
     feedback = list(subject.feedback.prefetch_related(Prefetch("reflections", reflections)).order_by("pk"))
     unprompted = list(reflections.filter(episode=subject, feedback=None))
@@ -92,10 +78,10 @@ def episode(request: Request, pk: int) -> HttpResponse:
     return show(request, "episodes/detail.html", **context, **content, following=following, form=form)
 
 
-@page(Role.QA)
-def raw_step(request: Request, pk: int, number: int) -> HttpResponse:
+@page(Role.QA, Episode)
+def raw_step(request: Request, subject: Episode, number: int) -> HttpResponse:
     """A step as it was stored, however long."""
-    messages = get_object_or_404(Transcript, episode=_episode(request, pk)).messages
+    messages = get_object_or_404(Transcript, episode=subject).messages
     if not 1 <= number <= len(messages):
         raise Http404
     text = json.dumps(messages[number - 1], indent=2, ensure_ascii=False)

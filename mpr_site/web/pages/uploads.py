@@ -2,13 +2,12 @@
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 
 from governance.models import Role
 from governance.retries import retry_job
 from memory.episodes.storage import ImportOptions
 from memory.limits import MEGABYTE, NAME_CHARACTERS
-from memory.models import JobState
+from memory.models import Job, JobState
 from mpr_site.web.access import Request, page
 from mpr_site.web.fields import Document, Files, Text, Time
 from mpr_site.web.filters import BY_JOB_STATE
@@ -76,50 +75,14 @@ def _upload_traces(request: Request) -> HttpResponse:
     return done(request, f"{counted(len(files), 'file')} received. The import goes on if you leave this page.")
 
 
-def _upload_feedback(request: Request) -> HttpResponse:
+def _upload_feedback(request: Request) -> dict[str, FeedbackSummary]:
     values = TableForm.read(request)
     name, data = values["file"]
-    return _uploads(request, import_feedback(actor=request.actor, data=data, name=name, run=values["run"]))
+    return {"table": import_feedback(actor=request.actor, data=data, name=name, run=values["run"])}
 
 
 @page(Role.QA, traces=_upload_traces, table=_upload_feedback)
-def uploads(request: Request) -> HttpResponse:
-    return _uploads(request)
-
-
-def _retry(request: Request, pk: int) -> HttpResponse:
-    retry_job(actor=request.actor, job=get_object_or_404(Upload, project=request.project, pk=pk))
-    return done(request, "The import has started again.")
-
-
-def _undo(request: Request, pk: int) -> HttpResponse:
-    result = undo_upload(actor=request.actor, upload=get_object_or_404(Upload, project=request.project, pk=pk))
-    return done(request, f"The upload is undone: {counted(result.deleted, 'episode')} deleted, {result.kept:,} kept.")
-
-
-def _move(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(Upload, project=request.project, pk=pk)
-    run = MoveForm.read(request)["run"]
-    moved = move_upload(actor=request.actor, upload=subject, run=run)
-    return done(request, f"{counted(moved, 'episode')} moved to the run {run}.")
-
-
-@page(Role.QA, retry=_retry, undo=_undo, move=_move)
-def upload(request: Request, pk: int) -> HttpResponse:
-    subject = get_object_or_404(Upload, project=request.project, pk=pk)
-    rejected = paged(request, subject.summary["rejected"] if subject.summary else [])
-    return show(
-        request,
-        "uploads/detail.html",
-        upload=subject,
-        form=MoveForm(request),
-        listing=rejected,
-        warnings=(subject.summary or {}).get("warnings", [])[:WARNINGS_SHOWN],
-        undoing=preview_undo(subject) if subject.is_finished and request.actor.has(Role.ADMIN) else None,
-    )
-
-
-def _uploads(request: Request, table: FeedbackSummary | None = None) -> HttpResponse:
+def uploads(request: Request, table: FeedbackSummary | None = None) -> HttpResponse:
     project = request.project
     rows = Upload.objects.filter(project=project)
     listing = listed(request, rows, search=["name", "run_name", "uploader_name"], filters=[BY_JOB_STATE])
@@ -133,4 +96,34 @@ def _uploads(request: Request, table: FeedbackSummary | None = None) -> HttpResp
         table_form=TableForm(request),
         table=table,
         failed_traces=failed_traces[:FAILED_TRACES_SHOWN],
+    )
+
+
+def retry_import(request: Request, job: Job) -> HttpResponse:
+    retry_job(actor=request.actor, job=job)
+    return done(request, "The import has started again.")
+
+
+def _undo(request: Request, subject: Upload) -> HttpResponse:
+    result = undo_upload(actor=request.actor, upload=subject)
+    return done(request, f"The upload is undone: {counted(result.deleted, 'episode')} deleted, {result.kept:,} kept.")
+
+
+def _move(request: Request, subject: Upload) -> HttpResponse:
+    run = MoveForm.read(request)["run"]
+    moved = move_upload(actor=request.actor, upload=subject, run=run)
+    return done(request, f"{counted(moved, 'episode')} moved to the run {run}.")
+
+
+@page(Role.QA, Upload, retry=retry_import, undo=_undo, move=_move)
+def upload(request: Request, subject: Upload) -> HttpResponse:
+    rejected = paged(request, subject.summary["rejected"] if subject.summary else [])
+    return show(
+        request,
+        "uploads/detail.html",
+        upload=subject,
+        form=MoveForm(request),
+        listing=rejected,
+        warnings=(subject.summary or {}).get("warnings", [])[:WARNINGS_SHOWN],
+        undoing=preview_undo(subject) if subject.is_finished and request.actor.has(Role.ADMIN) else None,
     )
