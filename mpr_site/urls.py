@@ -29,7 +29,8 @@ def _is_api(request: HttpRequest) -> bool:
 def handler400(request: HttpRequest, exception: Exception) -> HttpResponse:
     if _is_api(request):
         return problem(400, "The request is malformed, or its Host is not in MPR_URL or MPR_ALLOWED_HOSTS.")
-    return errors.bad_request(request, exception)
+    advice = "It may be too large, or sent to a host name that is not ours."
+    return notice(400, "That request could not be read", advice)
 
 
 def handler404(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -46,7 +47,7 @@ def handler500(request: HttpRequest) -> HttpResponse:
         return response
     if _is_api(request):
         return problem(500, "The server failed. Its log has the details.")
-    return errors.server_error(request)
+    return notice(500, "Something went wrong on our side", "The server's log has the details. Try again in a moment.")
 
 
 handler403 = errors.forbidden

@@ -1,13 +1,12 @@
 """Finding the client's address behind reverse proxies."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import ip_address
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
-Handler = Callable[[HttpRequest], HttpResponse]
+from mpr_site.web.middleware import Handler
 
 
 def find_client(get_response: Handler) -> Handler:

@@ -1,7 +1,6 @@
 """Single sign-on through OpenID Connect, on mozilla-django-oidc's authorization code flow."""
 
 import logging
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 from urllib.parse import quote_plus
@@ -22,6 +21,7 @@ from memory.models import User
 from memory.text import is_storable
 from mpr_site.auth import identities
 from mpr_site.web.access import SIGNED_IN, Request, page
+from mpr_site.web.middleware import Handler
 from mpr_site.web.notices import notice
 from mpr_site.web.responses import show
 
@@ -123,7 +123,7 @@ class _Callback(_DiscoveredSettings, OIDCAuthenticationCallbackView):  # type: i
         return _failure(403, "The provider did not sign you in, or your account here is closed.")
 
 
-def _with_error_pages(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+def _with_error_pages(view: Handler) -> Handler:
     @never_cache
     def wrapped(request: HttpRequest) -> HttpResponse:
         _require_enabled()

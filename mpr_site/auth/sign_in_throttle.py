@@ -4,7 +4,6 @@ import math
 import threading
 import time
 import unicodedata
-from collections.abc import Callable
 
 from django.conf import settings
 from django.core.cache import cache
@@ -12,9 +11,9 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from memory.text import digest_of, storable
+from mpr_site.web.middleware import Handler
 from mpr_site.web.notices import notice
-
-Handler = Callable[[HttpRequest], HttpResponse]
+from mpr_site.web.responses import counted
 
 WINDOW_SECONDS = 300
 # A name's own limit is high, so that one stranger cannot lock its owner out.
@@ -68,7 +67,7 @@ def _count(limits: dict[str, int], change: int) -> None:
 
 
 def _refusal(seconds: int) -> HttpResponse:
-    minutes = math.ceil(seconds / 60)
-    response = notice(429, "Too many wrong passwords", f"Try again in {minutes} minute{'s' if minutes > 1 else ''}.")
+    wait = counted(math.ceil(seconds / 60), "minute")
+    response = notice(429, "Too many wrong passwords", f"Try again in {wait}.")
     response["Retry-After"] = seconds
     return response

@@ -30,7 +30,7 @@ from mpr_site.web.submissions import Submission
 ANYONE = "anyone"
 SIGNED_IN = "signed in"
 
-Rows = type[Any] | QuerySet[Any]
+RowSource = type[Any] | QuerySet[Any]
 View = Callable[..., HttpResponseBase]
 Action = Callable[..., HttpResponseBase | dict[str, Any]]
 
@@ -54,7 +54,7 @@ class Request(HttpRequest):
     refusal: Refusal | None
 
 
-def page(audience: str, rows: Rows | None = None, /, **actions: Action) -> Callable[[View], View]:
+def page(audience: str, rows: RowSource | None = None, /, **actions: Action) -> Callable[[View], View]:
     """Make a view a page for `ANYONE`, for those `SIGNED_IN`, or for a project's members with at least a role.
 
     With `rows`, the view and the actions get the project's row that the address names, in place of its `pk`.
@@ -89,10 +89,10 @@ def page(audience: str, rows: Rows | None = None, /, **actions: Action) -> Calla
                 return function(request, row, **given)
 
             def act() -> HttpResponseBase:
-                result = call(actions[name])
+                result: HttpResponseBase | dict[str, Any] = call(actions[name])
                 return draw(**result) if isinstance(result, dict) else result
 
-            draw = partial(call, view)
+            draw: View = partial(call, view)
             if request.method in ("GET", "HEAD"):
                 return _draw_with_unsent_form(request, draw)
             if request.method != "POST" or not actions:

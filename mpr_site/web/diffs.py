@@ -81,6 +81,5 @@ def _all_parts(content: RuleContent) -> dict[str, str]:
 
 def _without_removed(pieces: list[Piece]) -> list[Piece]:
     """Drop the removed words, which the base's column shows, unless nothing was added."""
-    return (
-        [piece for piece in pieces if piece[0] != "removed"] if any(kind == "added" for kind, _ in pieces) else pieces
-    )
+    has_added = any(kind == "added" for kind, _ in pieces)
+    return [piece for piece in pieces if piece[0] != "removed" or not has_added]

@@ -12,12 +12,6 @@ from mpr_site.web.responses import show
 from mpr_site.web.submissions import Submission
 
 
-def bad_request(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-    return notice(
-        400, "That request could not be read", "It may be too large, or sent to a host name that is not ours."
-    )
-
-
 def forbidden(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
     return _error_page(request, 403, "You may not open this page", str(exception or "") or "Ask one of the admins.")
 
@@ -25,10 +19,6 @@ def forbidden(request: HttpRequest, exception: Exception | None = None) -> HttpR
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
     advice = "The address may be mistyped, or belong to a project of which you are not a member."
     return _error_page(request, 404, "There is no such page", advice)
-
-
-def server_error(request: HttpRequest) -> HttpResponse:
-    return notice(500, "Something went wrong on our side", "The server's log has the details. Try again in a moment.")
 
 
 def expired_form(request: HttpRequest, reason: str = "") -> HttpResponseBase:

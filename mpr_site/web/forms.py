@@ -84,16 +84,12 @@ class RowForm(forms.Form, Generic[M]):
         return row
 
 
-class Query(forms.Form):
-    """The parameters of an address."""
-
-    @classmethod
-    def read(cls, request: HttpRequest, *texts: str) -> dict[str, Any]:
-        """The values of the form's fields, and of the text parameters `texts`. One that makes no sense is None."""
-        form = cls(request.GET)
-        form.fields.update({name: Text() for name in texts})
-        form.full_clean()
-        return {name: form.cleaned_data.get(name) for name in form.fields}
+def read_query(request: HttpRequest, *texts: str, **fields: forms.Field) -> dict[str, Any]:
+    """The address's text parameters `texts`, and those that have `fields`. One that makes no sense is None."""
+    form = forms.Form(request.GET)
+    form.fields = {name: Text() for name in texts} | fields
+    form.full_clean()
+    return {name: form.cleaned_data.get(name) for name in form.fields}
 
 
 def refusal_text(error: RefusedError) -> str:

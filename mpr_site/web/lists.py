@@ -7,8 +7,8 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from mpr_site.web.fields import Id, Text
-from mpr_site.web.forms import Query
+from mpr_site.web.fields import Id
+from mpr_site.web.forms import read_query
 from mpr_site.web.search import Search, condition, terms_of
 
 PAGE_SIZE = 30
@@ -17,13 +17,9 @@ COUNTED_UP_TO = 1000
 SEARCH_CHARACTERS = 200
 ALL = "all"
 
+Rows = QuerySet[Any] | Sequence[Any]
 Sorts = Mapping[str, tuple[str, Sequence[Any]]]
 BY_AGE: Sorts = {"newest": ("Newest first", ["-pk"]), "oldest": ("Oldest first", ["pk"])}
-
-
-class ListQuery(Query):
-    q = Text()
-    page = Id()
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,11 @@ class Filter:
     options: Iterable[tuple[Any, Any]] | None
     where: str | Callable[[str], Q] = ""
     default: str = ""
+
+    @classmethod
+    def of(cls, name: str, label: str, table: Mapping[str, tuple[str, Q]], default: str = "") -> "Filter":
+        """A filter from a table that gives each value its label and its condition."""
+        return cls(name, label, [(key, text) for key, (text, _) in table.items()], lambda key: table[key][1], default)
 
     def condition(self, value: str) -> Q:
         return self.where(value) if callable(self.where) else Q(**{self.where or self.name: value})
@@ -77,7 +78,7 @@ class Choices:
 
     def __init__(self, request: HttpRequest, filters: Sequence[Filter] = (), sorts: Sorts = BY_AGE) -> None:
         self.request = request
-        self.asked = ListQuery.read(request, "sort", *(each.name for each in filters))
+        self.asked = read_query(request, "q", "sort", *(each.name for each in filters))
         self.query: str = self.asked["q"][:SEARCH_CHARACTERS]
         self.terms = terms_of(self.query)
         self.values: dict[str, str] = {}
@@ -111,8 +112,8 @@ class Choices:
         text = " ".join(texts).casefold()
         return all(word.casefold() in text for term in self.terms for word in term.split())
 
-    def page_of(self, rows: QuerySet[Any] | Sequence[Any], *, total: int | None = None) -> Listing:
-        listing = paged(self.request, rows, total=total)
+    def page_of(self, rows: Rows, *, total: int | None = None, size: int = PAGE_SIZE) -> Listing:
+        listing = paged(self.request, rows, total=total, size=size)
         listing.query, listing.narrowed = self.query, self.narrowed
         listing.menus = [menu for menu in self.menus if len(menu.options) > 1]
         return listing
@@ -135,10 +136,8 @@ def listed(
     return choices.page_of(choices.narrow(rows, search))
 
 
-def paged(
-    request: HttpRequest, rows: QuerySet[Any] | Sequence[Any], *, total: int | None = None, size: int = PAGE_SIZE
-) -> Listing:
-    asked = ListQuery.read(request)
+def paged(request: HttpRequest, rows: Rows, *, total: int | None = None, size: int = PAGE_SIZE) -> Listing:
+    asked = read_query(request, "q", page=Id())
     number = min(asked["page"] or 1, LAST_PAGE)
     found = list(rows[(number - 1) * size : number * size + 1])
     if total is None and not isinstance(rows, QuerySet):
@@ -150,19 +149,15 @@ def paged(
     return Listing(found[:size], number, len(found) > size, size, shown_total)
 
 
-def bounded_count(rows: QuerySet[Any]) -> str:
+def bounded_count(rows: QuerySet[Any], *order: str) -> str:
     """The number of rows, counted only up to `COUNTED_UP_TO`, and then shown as 1,000+."""
-    return _bounded(rows.order_by())
+    count = len(rows.order_by(*order).values_list("pk")[: COUNTED_UP_TO + 1])
+    return f"{COUNTED_UP_TO:,}+" if count > COUNTED_UP_TO else f"{count:,}"
 
 
 def count_in_state(jobs: QuerySet[Any], state: str) -> str:
     """A bounded count of jobs. Ordering them makes the database use the index on their state."""
-    return _bounded(jobs.filter(state=state).order_by("due_at"))
-
-
-def _bounded(rows: QuerySet[Any]) -> str:
-    count = len(rows.values_list("pk")[: COUNTED_UP_TO + 1])
-    return f"{COUNTED_UP_TO:,}+" if count > COUNTED_UP_TO else f"{count:,}"
+    return bounded_count(jobs.filter(state=state), "due_at")
 
 
 def as_options(values: Iterable[str]) -> list[tuple[str, str]]:

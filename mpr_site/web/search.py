@@ -39,12 +39,12 @@ def condition(term: str, search: Search) -> Q:
     return found | reduce(and_, (condition(word, search) for word in words)) if len(words) > 1 else found
 
 
-def containing(*fields: str) -> Matcher:
+def containing(field: str) -> Matcher:
     def match(term: str) -> Q:
         # LIKE is much the quicker, and serves where neither case nor JSON's escapes can get in its way.
         is_plain = json.dumps(term) == f'"{term}"'
         lookup, value = ("icontains", term) if is_plain else ("regex", any_case_pattern(term))
-        return reduce(or_, (Q(**{f"{field}__{lookup}": value}) for field in fields))
+        return Q(**{f"{field}__{lookup}": value})
 
     return match
 

@@ -104,11 +104,8 @@ def _fingerprint(request: HttpRequest) -> str:
     files = []
     for name, uploads in request.FILES.lists():
         for upload in uploads:
-            digest = hashlib.sha256()
-            for chunk in upload.chunks():
-                digest.update(chunk)
+            files.append([name, upload.name, hashlib.file_digest(upload, "sha256").hexdigest()])
             upload.seek(0)
-            files.append([name, upload.name, digest.hexdigest()])
     return digest_of([request.get_full_path(), dict(request.POST.lists()), files])
 
 

@@ -19,6 +19,8 @@ WITH_CANDIDATE = {
     Mode.ENFORCED.value: ("Approve and enforce", "A call that fails the check is blocked."),
     Mode.SHADOW.value: ("Approve in shadow", "The check is logged, and blocks nothing."),
 }
+WORDS_ONLY = ("Approve the words only", "The present check stays as it is.")
+AS_ADVICE = ("Approve as advice", "Agents get the words, with no check.")
 
 
 @dataclass(frozen=True)
@@ -58,23 +60,16 @@ def approvals_for(actor: Actor, proposal: Proposal, found: Suggestions, candidat
         refusal = next((each.refusal for each in reviews.checklist(actor, chosen) if each.refusal), None)
         return Approval(label, hint, mode, reviews.approvers(proposal, choice), refusal, drift(proposal.base, chosen))
 
-    if candidate is None:
-        if found.state == "none":
-            return [approval("Approve", "")]
-        return [] if changes_nothing(proposal) else [approval(*_words_alone(proposal))]
-
-    options = {mode: approval(label, hint, mode) for mode, (label, hint) in WITH_CANDIDATE.items()}
+    if candidate is None and found.state == "none":
+        return [approval("Approve", "")]
+    options = [approval(label, hint, mode) for mode, (label, hint) in WITH_CANDIDATE.items() if candidate]
     if not changes_nothing(proposal):
-        options[""] = approval(*_words_alone(proposal))
+        options.append(approval(*(WORDS_ONLY if proposal.constraint else AS_ADVICE)))
+    if candidate is None:
+        return options
     if proposal.constraint:
         first = "" if candidate.constraint["require"] == proposal.constraint["require"] else proposal.mode
     else:
         harms = candidate.backtest and candidate.backtest.passed_episodes_blocked
         first = Mode.ENFORCED if found.settled and candidate.rank == 0 and not harms else Mode.SHADOW
-    return sorted(options.values(), key=lambda option: option.mode != first)
-
-
-def _words_alone(proposal: Proposal) -> tuple[str, str]:
-    if proposal.constraint:
-        return "Approve the words only", "The present check stays as it is."
-    return "Approve as advice", "Agents get the words, with no check."
+    return sorted(options, key=lambda option: option.mode != first)

@@ -1,7 +1,7 @@
 """The overview's figures. They come from tallies and from counters, so their cost does not grow with the episodes."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -89,7 +89,7 @@ def rules_by_mode(project: Project) -> dict[str, int]:
 def _by_day(project: Project, rows: dict[date, Any]) -> Chart:
     last = min(timezone.now().date(), max(rows) + timedelta(days=DAYS))
     days = _days(min(rows), last)
-    changes = Counter(at.date() for at in _rule_changes(project).filter(at__gte=_midnight(days[0])))
+    changes = Counter(at.date() for at in _rule_changes(project, datetime.combine(days[0], time(), UTC)))
     marks = [
         (index, f"{_label(day)}: {counted(changes[day], 'rule change')}")
         for index, day in enumerate(days)
@@ -100,9 +100,7 @@ def _by_day(project: Project, rows: dict[date, Any]) -> Chart:
 
 def _by_run(project: Project, rows: list[Any], without_run: dict[str, int]) -> Chart:
     starts = [row["run__created_at"] for row in rows]
-    changes: dict[int, int] = defaultdict(int)
-    for at in _rule_changes(project).filter(at__gte=starts[0]):
-        changes[bisect_left(starts, at)] += 1
+    changes = Counter(bisect_left(starts, at) for at in _rule_changes(project, starts[0]))
     marks = [(following - 0.5, counted(count, "rule change")) for following, count in changes.items()]
     shares = [_share(excerpt(row["run__name"], 16), row) for row in rows]
     if without_run["rated"]:
@@ -110,8 +108,8 @@ def _by_run(project: Project, rows: list[Any], without_run: dict[str, int]) -> C
     return share_chart(shares, marks)
 
 
-def _rule_changes(project: Project) -> QuerySet[Any, datetime]:
-    return project.audit_events.filter(action__in=RULE_CHANGES).values_list("at", flat=True)
+def _rule_changes(project: Project, since: datetime) -> QuerySet[Any, datetime]:
+    return project.audit_events.filter(action__in=RULE_CHANGES, at__gte=since).values_list("at", flat=True)
 
 
 def _share(label: str, row: dict[str, int] | None) -> Share:
@@ -123,10 +121,6 @@ def _share(label: str, row: dict[str, int] | None) -> Share:
 def _days(first: date, last: date) -> list[date]:
     count = max((last - first).days + 1, FEWEST_DAYS)
     return [last - timedelta(days=before) for before in reversed(range(count))]
-
-
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), UTC)
 
 
 def _label(day: date) -> str:

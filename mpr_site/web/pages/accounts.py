@@ -14,7 +14,6 @@ from django.urls import reverse
 
 from governance.access import accounts, members
 from governance.access.sign_in import is_setup_key, needs_owner, user_of_key
-from governance.models import Invitation
 from memory.errors import ConflictError
 from memory.models import Project, User
 from mpr_site.auth import identities
@@ -120,15 +119,10 @@ def setup(request: Request, key: str) -> HttpResponse:
     return show(request, "accounts/setup.html", form=SetupForm(request), first_project=first_project)
 
 
-def _open_invitation(secret: str) -> Invitation:
+def _join(request: Request, secret: str) -> HttpResponse:
     found = members.find_invitation(secret)
     if found is None:
         raise ConflictError("This invitation has been used or cancelled.")
-    return found
-
-
-def _join(request: Request, secret: str) -> HttpResponse:
-    found = _open_invitation(secret)
     if request.user.is_authenticated:
         members.accept_invitation(invitation=found, user=request.user)
     else:

@@ -19,9 +19,10 @@ from memory.models import Project
 from mpr_site.web.access import Request, page
 from mpr_site.web.lists import Choices, Filter, as_options
 from mpr_site.web.responses import address, download, show
-from mpr_site.web.search import by_id, containing
+from mpr_site.web.search import Search, by_id, containing
 
 SORTS = {"newest": ("Newest first", ["-sequence"]), "oldest": ("Oldest first", ["sequence"])}
+SEARCH: Search = ["actor", "action", "subject", "before", "after", by_id("sequence")]
 COLUMNS = ("sequence", "at", "actor", "action", "subject", "before", "after", "previous_hash", "hash")
 LINKED_SUBJECTS = ("rule", "proposal", "episode", "hold")
 FAULTS_SHOWN = 50
@@ -55,21 +56,16 @@ def export(request: Request) -> HttpResponseBase:
 def _chosen(request: Request) -> tuple[Choices, QuerySet[AuditEvent]]:
     events = request.project.audit_events.all()
     filters = [
-        Filter(
-            "action", "Any action", as_options(events.order_by("action").values_list("action", flat=True).distinct())
-        ),
-        Filter("actor", "Anyone", as_options(events.order_by("actor").values_list("actor", flat=True).distinct())),
-        Filter("subject", "Any subject", None),
+        Filter(name, label, as_options(events.order_by(name).values_list(name, flat=True).distinct()))
+        for name, label in (("action", "Any action"), ("actor", "Anyone"))
     ]
-    choices = Choices(request, filters, SORTS)
+    choices = Choices(request, [*filters, Filter("subject", "Any subject", None)], SORTS)
 
     def by_title(term: str) -> Q:
         found = (rows.filter(containing("title")(term)).values("subject") for rows in _titled(request.project))
         return reduce(or_, (Q(subject__in=subjects) for subjects in found))
 
-    return choices, choices.narrow(
-        events, ["actor", "action", "subject", "before", "after", by_id("sequence"), by_title]
-    )
+    return choices, choices.narrow(events, [*SEARCH, by_title])
 
 
 def _titled(project: Project) -> list[QuerySet[Any]]:

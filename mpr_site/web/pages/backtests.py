@@ -21,7 +21,7 @@ from mpr_site.web.access import Request, page
 from mpr_site.web.draft_backtests import keep_draft
 from mpr_site.web.fields import Id, Text
 from mpr_site.web.filters import by_tool, tool_names
-from mpr_site.web.forms import Form, Query
+from mpr_site.web.forms import Form, read_query
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts, listed
 from mpr_site.web.pages.constraint_editor import CEL_INPUT, ON_UNKNOWN
 from mpr_site.web.responses import address, done, show
@@ -74,8 +74,7 @@ def _mine(request: Request) -> HttpResponse:
 @page(Role.QA, start=_start, mine=_mine)
 def backtests(request: Request) -> HttpResponse:
     rows = Backtest.objects.filter(project=request.project, candidates=None)
-    options = [(key, label) for key, (label, _) in BLOCKING.items()]
-    filters = [by_tool(rows), Filter("blocks", "Any result", options, lambda key: BLOCKING[key][1])]
+    filters = [by_tool(rows), Filter.of("blocks", "Any result", BLOCKING)]
     listing = listed(
         request, rows.defer("blocked", "program"), search=["pk", "tool", "tools", "require"], filters=filters
     )
@@ -84,11 +83,8 @@ def backtests(request: Request) -> HttpResponse:
         "backtests/list.html",
         listing=listing,
         live=any(not each.is_finished for each in listing.rows),
-        form=BacktestForm(request, initial={"tool": Query.read(request, "for")["for"]}),
-        last_search=Mining.objects.filter(project=request.project, rule=None)
-        .only("created_at")
-        .order_by("-pk")
-        .first(),
+        form=BacktestForm(request, initial={"tool": read_query(request, "for")["for"]}),
+        last_search=Mining.objects.filter(project=request.project, rule=None).only("created_at").last(),
     )
 
 
@@ -99,7 +95,7 @@ def _retry(request: Request, pk: int) -> HttpResponse:
 
 @page(Role.QA, start=_start, retry=_retry)
 def backtest(request: Request, pk: int) -> HttpResponse:
-    if request.htmx and Query.read(request, "in")["in"] == "editor":
+    if request.htmx and read_query(request, "in")["in"] == "editor":
         return _draft_result(request, pk)
     subject = get_object_or_404(Backtest, project=request.project, pk=pk)
     keep_draft(request, subject)

@@ -19,7 +19,7 @@ from memory.errors import RefusedError
 from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
 from mpr_site.web.fields import ID_PATTERN, Ids, Text, Texts
-from mpr_site.web.forms import Form, Query, RowForm
+from mpr_site.web.forms import Form, RowForm, read_query
 from mpr_site.web.lists import paged
 from mpr_site.web.responses import address, counted, show
 from mpr_site.web.results import BacktestResult
@@ -73,7 +73,7 @@ def _decide(request: Request) -> HttpResponse:
         messages.success(request, _summary(result, values["action"], request.project.revision))
     if result.refused:
         raise SomeRefusedError(result.refused)
-    return redirect(address(request, "bulk-review", **Query.read(request, "policy", "file")))
+    return redirect(address(request, "bulk-review", **read_query(request, "policy", "file")))
 
 
 def _summary(result: BulkReview, action: str, revision: int) -> str:
@@ -92,7 +92,7 @@ def _summary(result: BulkReview, action: str, revision: int) -> str:
 @page(Role.QA, decide=_decide)
 def bulk_review(request: Request) -> HttpResponse:
     documents = PolicyDocument.objects.filter(project=request.project).defer("text")
-    number, file = Query.read(request, "policy", "file").values()
+    number, file = read_query(request, "policy", "file").values()
     policy = RowForm(request.GET, documents, "policy").get() if number else None
     undecided = request.project.proposals.filter(FROM_DOCUMENTS)
     rows = undecided.filter(file_name=file) if file else undecided

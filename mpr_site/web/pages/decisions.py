@@ -45,9 +45,8 @@ def decisions(request: Request) -> HttpResponse:
     project = request.project
     checking = project.rule_versions.exclude(mode=Mode.ADVICE).order_by("rule_id", "number")
     titles = dict(checking.values_list("rule", "title"))
-    options = [(key, label) for key, (label, _) in VERDICTS.items()]
     filters = [
-        Filter("verdict", "All checks", options, lambda key: VERDICTS[key][1], default="unsatisfied"),
+        Filter.of("verdict", "All checks", VERDICTS, default="unsatisfied"),
         Filter("rule", "Any rule", titles.items()),
     ]
     choices = Choices(request, filters, SORTS)

@@ -6,11 +6,11 @@ from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpResponse
 
 from governance.models import Role
-from memory.models import JobState
 from mpr_site.models import Delivery, Event, Webhook
 from mpr_site.notifications import webhooks
 from mpr_site.notifications.deliveries import retry_delivery
 from mpr_site.web.access import Request, page
+from mpr_site.web.filters import BY_JOB_STATE
 from mpr_site.web.forms import Form, RowForm
 from mpr_site.web.lists import Filter, listed
 from mpr_site.web.responses import done, show
@@ -19,7 +19,7 @@ from mpr_site.web.search import Search, numbered
 SEARCH: Search = ["user__username", "error", numbered("webhook", "webhook")]
 CHANNELS = [("email", "E-mail"), ("webhook", "Webhook")]
 FILTERS = [
-    Filter("state", "Any state", JobState.choices),
+    BY_JOB_STATE,
     Filter("channel", "Any channel", CHANNELS, lambda channel: Q(webhook__isnull=channel == "email")),
 ]
 

@@ -20,7 +20,7 @@ from mpr_site.web.access import Request, page
 from mpr_site.web.draft_backtests import discard_drafts
 from mpr_site.web.fields import Id, Text, Texts
 from mpr_site.web.filters import tool_names
-from mpr_site.web.forms import Form, Query, RowForm
+from mpr_site.web.forms import Form, RowForm, read_query
 from mpr_site.web.pages.condition_builder import pickers, translate
 from mpr_site.web.pages.constraint_editor import ConstraintForm, change_examples, constraint_of, editor_context, preview
 from mpr_site.web.pages.rules import latest_version
@@ -63,12 +63,6 @@ class VersionForm(Form):
     base = Id()
 
 
-class EditorQuery(Query):
-    """A backtest or a suggestion hands its constraint on in the address."""
-
-    example = Texts()
-
-
 class LoadedForm(forms.Form):
     """The parts of the rule, and its examples, as a form first showed them."""
 
@@ -100,7 +94,7 @@ def _propose(kind: str, request: Request, pk: int | None = None, number: int | N
 def new_rule(request: Request) -> HttpResponse:
     constraint = _asked_constraint(request)
     mode = Mode.SHADOW if constraint else Mode.ADVICE
-    content = {**Query.read(request, "tool"), "title": "", "spec": {}, "mode": mode, "constraint": constraint}
+    content = {**read_query(request, "tool"), "title": "", "spec": {}, "mode": mode, "constraint": constraint}
     return _form(request, "editor/new.html", content, modes=Mode.values)
 
 
@@ -138,9 +132,13 @@ def restore(request: Request, pk: int, number: int) -> HttpResponse:
 
 
 def _edit(request: Request, pk: int) -> HttpResponse:
-    values, subject = RuleForm.read(request), get_object_or_404(request.project.proposals, pk=pk)
+    values = RuleForm.read(request)
     edit_proposal(
-        actor=request.actor, proposal=subject, draft=_draft(values), reason=values["reason"], digest=values["digest"]
+        actor=request.actor,
+        proposal=get_object_or_404(request.project.proposals, pk=pk),
+        draft=_draft(values),
+        reason=values["reason"],
+        digest=values["digest"],
     )
     discard_drafts(request)
     return done(request, "Your edit is saved.", address(request, "proposal", pk))
@@ -153,7 +151,7 @@ def edit(request: Request, pk: int) -> HttpResponse:
     if subject.kind == Kind.PROMOTE and subject.base and modes:
         modes = _promoted_modes(subject.base)
     content = content_of(subject)
-    if modes and Query.read(request, "check")["check"] and subject.backtest is None:
+    if modes and read_query(request, "check")["check"] and subject.backtest is None:
         candidate = RowForm(request.GET, offered(subject), "candidate").find()
         content["mode"] = subject.mode if subject.constraint else Mode.SHADOW
         content["constraint"] = candidate.constraint if candidate else subject.constraint
@@ -192,7 +190,8 @@ def _versioned(request: Request, content: RuleContent, field: str, version: obje
 
 
 def _asked_constraint(request: Request) -> dict[str, Any] | None:
-    asked = EditorQuery.read(request, "tools", *CHECK_TEXTS)
+    """A backtest or a suggestion hands its constraint on in the address."""
+    asked = read_query(request, "tools", *CHECK_TEXTS, example=Texts())
     texts = {name: asked[name] for name in CHECK_TEXTS}
     return texts | {"tools": split_tools(asked["tools"]), "examples": asked["example"]} if asked["require"] else None
 

@@ -15,12 +15,7 @@ from mpr_site.web.responses import show
 # Only orders that an index holds.
 SORTS = {**BY_AGE, "task": ("By task", [*natural_order("task"), "trial"])}
 SEARCH: search.Search = ["pk", "external_id", "request", *search.episode_name()]
-BY_FEEDBACK = Filter(
-    "feedback",
-    "Any feedback",
-    [("with", "With feedback"), ("without", "Without feedback")],
-    lambda value: Q(has_feedback=value == "with"),
-)
+FEEDBACK = {"with": ("With feedback", Q(has_feedback=True)), "without": ("Without feedback", Q(has_feedback=False))}
 
 
 @page(Role.QA)
@@ -32,7 +27,7 @@ def episodes(request: Request) -> HttpResponse:
         BY_SYMPTOM,
         by_tool(project.tallies.all(), "symptom_tool"),
         Filter("run", "Any run", runs),
-        BY_FEEDBACK,
+        Filter.of("feedback", "Any feedback", FEEDBACK),
         Filter("task", "Any task", None),
     ]
     choices = Choices(request, filters, SORTS)

@@ -23,17 +23,14 @@ RESULTS = {
 
 @page(Role.QA)
 def feedback(request: Request) -> HttpResponse:
+    given = request.project.feedback
+    results = {key: (label, Q(pk__in=given.filter(where))) for key, (label, where) in RESULTS.items()}
     filters = [
         Filter("author", "Everyone’s", [("me", "Mine")], lambda _: Q(author=request.user), default="me"),
-        Filter(
-            "result",
-            "Any result",
-            [(name, label) for name, (label, _) in RESULTS.items()],
-            lambda name: Q(pk__in=request.project.feedback.filter(RESULTS[name][1])),
-        ),
+        Filter.of("result", "Any result", results),
     ]
     studied = Prefetch("reflections", Reflection.objects.select_related("proposal").order_by("pk"))
-    rows = request.project.feedback.select_related("episode").prefetch_related(studied)
+    rows = given.select_related("episode").prefetch_related(studied)
     search = ["text", "next_time", "author_name", *episode_name("episode__")]
     listing = listed(request, rows, search=search, filters=filters)
     live = any(not each.is_finished for said in listing.rows for each in said.reflections.all())

@@ -1,6 +1,5 @@
 """Written policies: their editions, and each sentence with the rule that holds it."""
 
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -17,7 +16,7 @@ from mpr_site.web.access import Request, page
 from mpr_site.web.fields import Document
 from mpr_site.web.filters import tool_names
 from mpr_site.web.forms import Form
-from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, listed, paged
+from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, listed
 from mpr_site.web.pages.uploads import retry_import
 from mpr_site.web.responses import address, done, show
 from reflection.models import Passage, PolicyDocument
@@ -80,13 +79,13 @@ def policy(request: Request, document: PolicyDocument) -> HttpResponse:
     choices = Choices(request, [BY_PLACEMENT], {"order": ("As written", [])})
     hidden = {"unplaced": True, "placed": False}.get(choices.values.get("show", ""))
     shown = [each for each in sentences if each.is_placed is not hidden and choices.matches(each.statement.line(0))]
-    listing = paged(request, shown, size=SENTENCES_PER_PAGE)
+    listing = choices.page_of(shown, size=SENTENCES_PER_PAGE)
     is_latest = not document.is_overtaken()
     return show(
         request,
         "policies/detail.html",
         document=document,
-        listing=replace(listing, query=choices.query, narrowed=choices.narrowed, menus=choices.menus[:1]),
+        listing=listing,
         policy_sections=_sections(listing.rows, sentences),
         targets=is_latest and _targets(document, sentences, conversation=True),
         tool_targets=is_latest and _targets(document, sentences, conversation=False),

@@ -13,17 +13,16 @@ from memory.tools.effects import Effects
 from mpr_site.web.access import Request, page
 from mpr_site.web.feedback_forms import GroupCommentForm
 from mpr_site.web.filters import BY_SYMPTOM, by_tool
-from mpr_site.web.forms import Query
+from mpr_site.web.forms import read_query
 from mpr_site.web.lists import Choices
-from mpr_site.web.pages.suspects import judge_status, next_suspect, suspected
+from mpr_site.web.pages.suspects import SEARCH, judge_status, next_suspect, suspected
 from mpr_site.web.responses import address, counted, done, show
-from mpr_site.web.search import SYMPTOM, Search, episode_name, indexed_episodes
+from mpr_site.web.search import SYMPTOM, indexed_episodes
 from reflection.ingest.feedback import give_group_feedback
 
 QUEUED: dict[str, Any] = {"outcome": Outcome.FAILED, "has_feedback": False}
 COVERED_AT_ONCE = 200
 SUSPECTS_SHOWN = 10
-SEARCH: Search = ["pk", "request", *episode_name()]
 SORTS = {
     "size": ("Largest first", ["-count", "symptom_tool", "symptom"]),
     "tool": ("By tool", ["symptom_tool", "symptom"]),
@@ -54,7 +53,7 @@ def queue(request: Request) -> HttpResponse:
 
 
 def _give_feedback(request: Request) -> HttpResponse:
-    tool, symptom = Query.read(request, "tool", "symptom").values()
+    tool, symptom = read_query(request, "tool", "symptom").values()
     episodes = _group_episodes(request.project, tool, symptom)
     values = GroupCommentForm.read(request, initial=_preselection(tool, symptom))
     if values["cover"] == "all":
@@ -76,7 +75,7 @@ def _preselection(tool: str, symptom: str) -> dict[str, Any]:
 
 @page(Role.QA, feedback=_give_feedback)
 def group(request: Request) -> HttpResponse:
-    project, (tool, symptom) = request.project, Query.read(request, "tool", "symptom").values()
+    project, (tool, symptom) = request.project, read_query(request, "tool", "symptom").values()
     size = count_episodes(project, **QUEUED, symptom_tool=tool, symptom=symptom)
     choices = Choices(request)
     rows = choices.narrow(
@@ -112,9 +111,8 @@ def next_in_queue(project: Project, episode: Episode) -> Episode | None:
     return None
 
 
-def _groups(project: Project) -> QuerySet[Any, dict[str, Any]]:
-    groups: Any = project.tallies.filter(**QUEUED).values("symptom_tool", "symptom").annotate(count=Sum("episodes"))
-    return groups  # type: ignore[no-any-return]
+def _groups(project: Project) -> QuerySet[Any, Any]:
+    return project.tallies.filter(**QUEUED).values("symptom_tool", "symptom").annotate(count=Sum("episodes"))
 
 
 def _group_episodes(project: Project, tool: str, symptom: str) -> QuerySet[Episode]:

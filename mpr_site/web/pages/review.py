@@ -22,7 +22,7 @@ from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
 from mpr_site.web.evidence import evidence_rows_of, similar_episodes
 from mpr_site.web.fields import Id, Text
-from mpr_site.web.forms import Form, Query, RowForm
+from mpr_site.web.forms import Form, RowForm, read_query
 from mpr_site.web.lists import paged
 from mpr_site.web.responses import address, counted, done, show
 from mpr_site.web.results import backtest_result, live_result
@@ -49,10 +49,6 @@ CLOSINGS: dict[str, list[str]] = {
     State.WITHDRAWN: ["proposal.withdrawn", "proposal.merged"],
     State.REJECTED: ["proposal.reviewed"],
 }
-
-
-class ProposalQuery(Query):
-    candidate = Id()
 
 
 class DecisionForm(Form):
@@ -172,7 +168,7 @@ def _merge(request: Request, subject: Proposal) -> HttpResponse:
     merge=_merge,
 )
 def proposal(request: Request, subject: Proposal) -> HttpResponse:
-    suggested = suggestion_context(subject, ProposalQuery.read(request)["candidate"])
+    suggested = suggestion_context(subject, read_query(request, candidate=Id())["candidate"])
     candidate = suggested["candidate"]
     shown = with_candidate(subject, candidate, subject.mode if subject.constraint else Mode.SHADOW)
     others = request.project.proposals.exclude(pk=subject.pk).order_by("pk").only("project")

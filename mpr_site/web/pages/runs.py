@@ -29,7 +29,8 @@ TASK_SORTS: Sorts = {
     "order": ("As run", []),
 }
 TASK_RESULTS = [("never", "Never passes"), ("sometimes", "Sometimes passes"), ("always", "Always passes")]
-RATINGS = {"rated": Q(rated__gt=0), "unrated": Q(rated=0)}
+RESULT_AT_RATE = {0.0: "never", 1.0: "always"}
+BY_RATING = Filter.of("rating", "All runs", {"rated": ("Rated", Q(rated__gt=0)), "unrated": ("Unrated", Q(rated=0))})
 
 
 @page(Role.QA)
@@ -40,13 +41,12 @@ def runs(request: Request) -> HttpResponse:
         passed=Sum("tallies__episodes", filter=Q(tallies__outcome=Outcome.PASSED), default=0),
         rated=Sum("tallies__episodes", filter=Q(tallies__outcome__in=[Outcome.PASSED, Outcome.FAILED]), default=0),
     ).annotate(share=Coalesce(Cast("passed", FloatField()) / NullIf("rated", 0), -1.0, output_field=FloatField()))
-    rating = Filter("rating", "All runs", [("rated", "Rated"), ("unrated", "Unrated")], lambda key: RATINGS[key])
     unfinished = Experiment.objects.filter(project=project).exclude(state=JobState.DONE)
     experiments = list(unfinished.order_by("-pk")[:PAGE_SIZE])
     return show(
         request,
         "runs/list.html",
-        listing=listed(request, rows, search=["name"], filters=[rating], sorts=SORTS),
+        listing=listed(request, rows, search=["name"], filters=[BY_RATING], sorts=SORTS),
         experiments=experiments,
         running=any(not each.is_finished for each in experiments),
     )
@@ -106,7 +106,7 @@ def _tasks(request: Request, report: Report) -> Listing:
     tallies = report.tasks
     tasks = [task for task in tallies if not choices.terms or choices.matches(task, task_name(task))]
     if result := choices.values.get("result"):
-        tasks = [task for task in tasks if _result(tallies[task].rate) == result]
+        tasks = [task for task in tasks if RESULT_AT_RATE.get(tallies[task].rate, "sometimes") == result]
     if choices.sort != "order":
         tasks.sort(key=natural_key)
     if choices.sort in ("worst", "best"):
@@ -114,10 +114,6 @@ def _tasks(request: Request, report: Report) -> Listing:
     listing = choices.page_of(tasks)
     listing.rows = [(task, tallies[task]) for task in listing.rows]
     return listing
-
-
-def _result(rate: float) -> str:
-    return {0.0: "never", 1.0: "always"}.get(rate, "sometimes")
 
 
 def _charts(report: Report) -> dict[str, Any]:

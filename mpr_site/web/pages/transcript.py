@@ -18,7 +18,7 @@ from mpr_site.web.access import Request, page
 from mpr_site.web.expected_calls import pair_calls
 from mpr_site.web.feedback_forms import EpisodeCommentForm
 from mpr_site.web.fields import ID_PATTERN, Id
-from mpr_site.web.forms import Query
+from mpr_site.web.forms import read_query
 from mpr_site.web.pages.queue import next_in_queue
 from mpr_site.web.pages.suspects import confirm, dismiss, suspicion_context
 from mpr_site.web.responses import address, done, show
@@ -28,10 +28,6 @@ from reflection.models import Reflection
 
 MOST_LISTED = 50
 CALL_DIFFERENCES = (Kind.EXTRA_CALL, Kind.WRONG_ARGUMENTS, Kind.MISSING_CALL)
-
-
-class StepQuery(Query):
-    step = Id()
 
 
 def _give_feedback(request: Request, subject: Episode) -> HttpResponse:
@@ -99,7 +95,7 @@ def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -
     length = len(transcript.messages)
     starts = range(1, length + 1, STEPS_PER_PAGE)
     parts = [range(start, min(start + STEPS_PER_PAGE, length + 1)) for start in starts]
-    wanted = min(StepQuery.read(request)["step"] or 1, length)
+    wanted = min(read_query(request, step=Id())["step"] or 1, length)
     shown = next((part for part in parts if wanted in part), range(0))
     steps = steps_of(transcript.messages, calls, shown)
     retrieved = _retrieved(request, transcript)
