@@ -51,7 +51,7 @@ def suspend_rule(*, actor: Actor, rule: Rule, reason: str) -> RuleVersion:
     reason = checked_text(reason, "reason", required=True)
     with locked(actor.project):
         _active(actor, [rule])
-        content = rule.versions.get(is_latest=True)
+        content = rule.latest_version()
         if content.mode != Mode.ENFORCED:
             raise ConflictError(f"Rule {rule.pk} is in {content.mode} mode; only an enforced rule can be suspended.")
         content.mode = Mode.SHADOW.value

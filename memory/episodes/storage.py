@@ -161,10 +161,8 @@ def _extend(item: Stored, options: ImportOptions) -> None:
     if not episode.erased_at and _is_redacted(episode):
         _append(item, options)
         return
-    stored, brought = (
-        set(episode.calls.values_list("call_id", flat=True)),
-        {storable_name(c.call_id) for c in item.calls},
-    )
+    stored = set(episode.calls.values_list("call_id", flat=True))
+    brought = {storable_name(call.call_id) for call in item.calls}
     if len(item.record.messages) > episode.step_count and stored <= brought:
         replace_episode(episode=episode, record=item.record, options=options)
         item.status = "repeated"
@@ -271,14 +269,7 @@ def _set_groups(project: Project, batch: list[Stored]) -> None:
     """Call it after `learn_tools`, since the batch may itself declare that a tool is read-only."""
     effects = Effects.of(project)
     for item in batch:
-        record = item.record
-        symptoms = find_symptoms(
-            item.calls,
-            effects,
-            expected_calls=record.expected_calls,
-            assertions=record.assertions,
-            halted=record.halted,
-        )
+        symptoms = find_symptoms(item.calls, item.record, effects, halted=item.record.halted)
         item.episode.symptom, item.episode.symptom_tool = group_of(symptoms, item.calls, effects)
 
 

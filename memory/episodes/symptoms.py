@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import models
 
-from memory.episodes.records import Call
+from memory.episodes.records import Call, EpisodeRecord
 from memory.models import Episode, ToolCall, Transcript
 from memory.text import storable_name
 from memory.tools.effects import Effects
@@ -44,15 +44,11 @@ class Symptom:
 
 
 def find_symptoms(
-    calls: Sequence[AnyCall],
-    effects: Effects,
-    *,
-    expected_calls: list[dict[str, Any]] | None,
-    assertions: list[dict[str, Any]],
-    halted: bool,
+    calls: Sequence[AnyCall], content: EpisodeRecord | Transcript, effects: Effects, *, halted: bool
 ) -> list[Symptom]:
     """An episode's symptoms, the most telling first. Those of read-only tools come last."""
-    symptoms = [] if expected_calls is None else _differences(calls, expected_calls, effects)
+    expected, assertions = content.expected_calls, content.assertions
+    symptoms = [] if expected is None else _differences(calls, expected, effects)
     repeats: Counter[tuple[str, str]] = Counter()
     for call in calls:
         repeats[call.tool, call.args_text] += 1
@@ -77,10 +73,7 @@ def stored_symptoms(
     transcripts = Transcript.objects.only("expected_calls", "assertions").in_bulk([each.pk for each in episodes])
     for episode in episodes:
         calls, content = calls_of[episode.pk], transcripts.get(episode.pk, Transcript())
-        symptoms = find_symptoms(
-            calls, effects, expected_calls=content.expected_calls, assertions=content.assertions, halted=episode.halted
-        )
-        yield episode, calls, symptoms
+        yield episode, calls, find_symptoms(calls, content, effects, halted=episode.halted)
 
 
 def group_of(symptoms: Sequence[Symptom], calls: Sequence[AnyCall], effects: Effects) -> tuple[str, str]:

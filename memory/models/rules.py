@@ -79,6 +79,9 @@ class Rule(models.Model):
     def __str__(self) -> str:
         return f"rule {self.pk}"
 
+    def latest_version(self) -> "RuleVersion":
+        return self.versions.get(is_latest=True)
+
 
 class RuleVersionQuerySet(models.QuerySet["RuleVersion"]):
     def latest_of_each(self) -> "RuleVersionQuerySet":

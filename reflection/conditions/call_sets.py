@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 CallSet = int
 
@@ -26,7 +28,4 @@ class Groups:
 
 
 def union(sets: Iterable[CallSet]) -> CallSet:
-    united = 0
-    for calls in sets:
-        united |= calls
-    return united
+    return reduce(or_, sets, 0)

@@ -9,7 +9,7 @@ from governance.enforcement.decisions import decisions_of
 from governance.models import Verdict
 from memory.episodes.records import Call
 from memory.episodes.symptoms import Kind, find_symptoms
-from memory.models import Episode, Mode, Suspicion, ToolCall
+from memory.models import Episode, Mode, Suspicion, ToolCall, Transcript
 from memory.tools.effects import Effects
 from mpr_client._engine import Ruleset
 from reflection.models import Sign
@@ -50,7 +50,7 @@ def _violation(episode: Episode, calls: Sequence[ToolCall], ruleset: Ruleset) ->
 
 
 def _loop(calls: Sequence[ToolCall], effects: Effects) -> Sign | None:
-    symptoms = find_symptoms(calls, effects, expected_calls=None, assertions=[], halted=False)
+    symptoms = find_symptoms(calls, Transcript(), effects, halted=False)
     loop = next((each for each in symptoms if each.kind == Kind.LOOP), None)
     return Sign(kind=Suspicion.LOOP, tool=loop.tool, step=loop.step) if loop else None
 

@@ -8,6 +8,7 @@ from django.conf import settings
 from memory.models import Fault, JobState, Outcome, RuleVersion
 from memory.search.retrieval import search_rules
 from reflection.llm import estimate_tokens
+from reflection.llm.replies import object_schema
 from reflection.models import PolicyDocument
 from reflection.reflectors.cases import Case
 from reflection.reflectors.compaction import LINE_TOKENS, compact_transcript, transcript_lines
@@ -58,7 +59,7 @@ policy speaks to the agent, and not to you."""
 
 
 @dataclass(frozen=True)
-class Prompt:
+class JudgePrompt:
     messages: list[dict[str, str]]
     rules: dict[str, int]
     """The ids of the rules that it lists, by their names there. The model can name no other."""
@@ -67,17 +68,16 @@ class Prompt:
 
     @property
     def schema(self) -> dict[str, Any]:
-        properties = {
-            "reason": {"type": "string"},
-            "outcome": {"type": "string", "enum": [Outcome.PASSED.value, Outcome.FAILED.value]},
-            "rule": {"type": "string", "enum": [*self.rules, NONE]},
-            "step": {"type": ["integer", "null"]},
-            "fault": {"type": "string", "enum": [*FAULTS, NONE]},
-        }
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+        return object_schema(
+            reason={"type": "string"},
+            outcome={"type": "string", "enum": [Outcome.PASSED.value, Outcome.FAILED.value]},
+            rule={"type": "string", "enum": [*self.rules, NONE]},
+            step={"type": ["integer", "null"]},
+            fault={"type": "string", "enum": [*FAULTS, NONE]},
+        )
 
 
-def build_prompt(case: Case) -> Prompt:
+def build_prompt(case: Case) -> JudgePrompt:
     """Each section has a share of the budget, and the transcript gets whatever they leave."""
     room = max(int(settings.MPR_PROMPT_TOKENS * BUDGET_SHARE) - estimate_tokens(INSTRUCTIONS), LEAST_ROOM)
     called = sorted({call.tool for call in case.calls})
@@ -103,7 +103,7 @@ def build_prompt(case: Case) -> Prompt:
         "some of the steps": len(steps) < len(uncut),
         "the ends of long steps": _count_cut(steps) > _count_cut(uncut),
     }
-    return Prompt(
+    return JudgePrompt(
         messages=[{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": content}],
         rules={str(each.rule): each.rule_id for each in rules},
         left_out=[name for name, is_cut in shortened.items() if is_cut],

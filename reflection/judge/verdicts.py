@@ -11,7 +11,7 @@ from memory.jobs import runner
 from memory.models import Episode, JobState, Outcome, Project, Suspicion
 from memory.text import excerpt
 from reflection import llm
-from reflection.judge.prompt import FAULTS, VERSION, Prompt, build_prompt
+from reflection.judge.prompt import FAULTS, VERSION, JudgePrompt, build_prompt
 from reflection.judge.selection import is_due_for_judging
 from reflection.models import Judgement
 from reflection.reflectors.cases import Case
@@ -70,7 +70,7 @@ def _pause(project: Project, reason: str, seconds: float) -> None:
     waiting.update(due_at=until, error=excerpt(reason, REASON_CHARACTERS))
 
 
-def _take_verdict(judgement: Judgement, episode: Episode, answer: dict[str, Any], prompt: Prompt) -> None:
+def _take_verdict(judgement: Judgement, episode: Episode, answer: dict[str, Any], prompt: JudgePrompt) -> None:
     judgement.model, judgement.outcome = llm.model_name(), answer["outcome"]
     judgement.reason = excerpt(answer["reason"], REASON_CHARACTERS) or "The model gave no reason."
     if prompt.left_out:

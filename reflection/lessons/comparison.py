@@ -12,10 +12,12 @@ from enum import StrEnum
 from functools import lru_cache
 from statistics import fmean
 
+from django.utils.text import get_text_list
+
 from reflection.lessons import vectors
 from reflection.lessons.claims import Claim, Quantity, Stance, claim_of
 from reflection.lessons.clauses import sentences_of
-from reflection.lessons.words import as_sentence, dice, listing, terms_in, topics_in, words_in
+from reflection.lessons.words import as_sentence, dice, terms_in, topics_in, words_in
 
 SAME_SCORE = 0.6
 UNSURE_SCORE = 0.5
@@ -101,8 +103,8 @@ def compare(new: str, known: str, *, tool: str = "") -> Comparison:
     pairs = [(claim, _nearest(claim, theirs.rules)) for claim in ours.rules]
     if max(score, by_words) < UNSURE_SCORE:
         return Comparison(Likeness.DIFFERENT, score, "They are about different things.")
-    shared = [word for term, word in ours.topics.items() if term in theirs.topics and term not in common]
-    both = f"Both speak of {listing([f'“{word}”' for word in shared[:4]])}" if shared else "They are near in meaning"
+    shared = [f"“{word}”" for term, word in ours.topics.items() if term in theirs.topics and term not in common]
+    both = f"Both speak of {get_text_list(shared[:4], 'and')}" if shared else "They are near in meaning"
     if score < SAME_SCORE:
         return Comparison(Likeness.UNSURE, score, f"{both}.")
 

@@ -1,7 +1,7 @@
 """English stems, synonyms and number words for comparing lessons. None belongs to one domain."""
 
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from functools import lru_cache
 
 from memory.search import bm25
@@ -81,12 +81,6 @@ def topics_in(text: str) -> Mapping[str, str]:
     words = words_in(NEGATING_PREFIX.sub("", bm25.CAMEL_HUMP.sub(" ", text).lower()))
     topics = {term_of(word): word for word in words if not word[0].isdecimal()}
     return {term: word for term, word in topics.items() if term and term not in _FUNCTION_TERMS}
-
-
-def listing(items: Iterable[str], joint: str = "and") -> str:
-    """Such as "a, b and c"."""
-    words = list(items)
-    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def dice(first: Set[str], second: Set[str]) -> float:

@@ -17,19 +17,14 @@ from reflection.llm import masks
 from reflection.llm.endpoint import Completion, post
 from reflection.llm.errors import CannotAskError, ModelUnavailableError
 from reflection.llm.json_requests import JsonRequest, Turns
-from reflection.llm.replies import Schema
+from reflection.llm.replies import Schema, object_schema
 from reflection.llm.tokens import estimate_tokens, require_budget
 from reflection.models import ModelCall, Reflection
 
 FIRST_TIMEOUT_SECONDS = 45
 RECORDED_CHARACTERS = 100_000
 PROBE = "A rule allows refunds of up to 100. A customer asks for 250. Does the rule allow it?"
-PROBE_SCHEMA = {
-    "type": "object",
-    "properties": {"allowed": {"type": "boolean"}},
-    "required": ["allowed"],
-    "additionalProperties": False,
-}
+PROBE_SCHEMA = object_schema(allowed={"type": "boolean"})
 
 
 @dataclass(frozen=True, slots=True)

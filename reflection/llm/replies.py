@@ -16,6 +16,11 @@ TRAILING_COMMA = re.compile(r",(?=\s*[}\]])")
 OBJECTS_TRIED = 50
 
 
+def object_schema(**properties: Schema) -> dict[str, Any]:
+    """An object with all of these properties and no others, as structured output demands."""
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
 def read_reply(text: str, schema: Schema, fallbacks: Mapping[str, Any], *, cut_off: bool = False) -> dict[str, Any]:
     """The first object after any thinking that fits, whatever fences, prose or wrapping stand around it."""
     from pydantic import TypeAdapter, ValidationError  # It takes a tenth of a second to import.

@@ -12,7 +12,7 @@ from governance.review.evidence import evidence_for
 from memory.database.locks import locked
 from memory.errors import RefusedError
 from memory.jobs import runner
-from memory.models import JobState, Project, Rule, RuleVersion, Run, ToolCall
+from memory.models import JobState, Project, Rule, Run, ToolCall
 from memory.tools.effects import Effects
 from reflection import llm
 from reflection.conditions.sample import EVIDENCE_EPISODES, Sample, load_sample
@@ -23,13 +23,15 @@ from reflection.synthesis.cases import LabelledCases
 
 Suggestion = dict[str, Any]
 
+_EXPECT = {True: "allow", False: "deny"}
+
 
 def start_mining(*, project: Project, actor: Actor, rule: Rule | None = None, run: Run | None = None) -> Mining:
     """Start a search, or return the same one if it is already under way."""
     actor.require(Role.QA)
     if {actor.project.pk, *(part.project_id for part in (rule, run) if part)} != {project.pk}:
         raise RefusedError("The rule and the run must belong to this project.")
-    if rule and not _latest(rule).tool:
+    if rule and not rule.latest_version().tool:
         raise RefusedError("A rule with no tool is about the conversation, and stays advice.", field="rule")
     with locked(project):
         under_way = Mining.objects.filter(project=project, rule=rule, run=run, state__in=runner.UNFINISHED).first()
@@ -45,13 +47,13 @@ def run_mining(mining: Mining) -> None:
 def _for_project(mining: Mining) -> list[Suggestion]:
     sample = load_sample(mining.project, run=mining.run)
     suggestions = []
-    for mined in mine(sample.episodes, Effects.of(mining.project)):
+    for mined in mine(sample, Effects.of(mining.project)):
         constraint = {key: getattr(mined, key) for key in ("tool", "require", "message", "on_unknown")}
         backtest = _backtest(mining, constraint)
         # The sample can hold a larger share of failures than the project, and so flatter a constraint.
         if backtest and (backtest.failed_episodes_blocked or 0) > (backtest.passed_episodes_blocked or 0):
             examples = [
-                {"call": sample.rows[index][position].pk, "expect": expect}
+                {"call": sample[index].calls[position].pk, "expect": expect}
                 for expect, places in (("deny", mined.denied), ("allow", mined.allowed))
                 for index, position in places
             ]
@@ -83,10 +85,7 @@ def _for_rule(mining: Mining, rule: Rule) -> list[Suggestion]:
     for require, message, source in found.candidates:
         stopped = evidence.stopped_by(require)
         examples = [
-            {
-                "call": ToolCall.objects.get(episode=episode, position=position).pk,
-                "expect": "allow" if allow else "deny",
-            }
+            {"call": ToolCall.objects.get(episode=episode, position=position).pk, "expect": _EXPECT[allow]}
             for episode, position, allow in evidence.recorded_examples(stopped)
         ]
         constraint = {"tool": lesson.tool, "require": require, "message": message, "on_unknown": "deny"}
@@ -105,7 +104,7 @@ def _for_rule(mining: Mining, rule: Rule) -> list[Suggestion]:
 
 
 def _lesson_of(rule: Rule) -> Lesson:
-    version = _latest(rule)
+    version = rule.latest_version()
     evidence = list(
         evidence_for(rule).exclude(episode=None).select_related("feedback").order_by("-pk")[:EVIDENCE_EPISODES]
     )
@@ -117,10 +116,6 @@ def _lesson_of(rule: Rule) -> Lesson:
         words="\n".join([version.title, *version.spec.values(), *comments]),
         faults=[(each.episode_id, each.step) for each in evidence if each.episode_id],
     )
-
-
-def _latest(rule: Rule) -> RuleVersion:
-    return rule.versions.get(is_latest=True)
 
 
 def _backtest(mining: Mining, constraint: Mapping[str, str], tools: tuple[str, ...] = ()) -> Backtest | None:
@@ -142,7 +137,7 @@ def _backtest(mining: Mining, constraint: Mapping[str, str], tools: tuple[str, .
 
 def _note_for_no_result(sample: Sample) -> str:
     for outcome, passed in (("failed", False), ("passed", True)):
-        tasks = len({episode.task for episode in sample.episodes if episode.passed is passed})
+        tasks = len({episode.task for episode in sample if episode.passed is passed})
         if tasks < THRESHOLDS.tasks:
             return f"Mining needs {outcome} episodes from at least {THRESHOLDS.tasks} tasks, and found them in {tasks}."
-    return f"In {len(sample.episodes):,} episodes, no condition tells failed from passed better than chance would."
+    return f"In {len(sample):,} episodes, no condition tells failed from passed better than chance would."

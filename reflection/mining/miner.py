@@ -23,7 +23,7 @@ def mine(episodes: Sequence[RatedEpisode], effects: Effects = BY_NAME) -> list[M
     guidance = Guidance.from_instructions(episodes)
     table = Table(episodes, acting_tools(episodes, effects), guidance, min_tasks=THRESHOLDS.tasks, effects=effects)
     setup = SearchSetup(table, list(search_spaces(table, guidance)), Labeller(table), THRESHOLDS)
-    labels = setup.labeller.label(setup.outcomes)
+    labels = setup.labeller.label([episode.passed for episode in episodes])
     clauses = cross_validated(setup, significant(setup, setup.best_clauses(labels)), labels)
     mined = [constraint_from(tool, clause, table, labels) for clause in clauses for tool in clause.space.tools]
     return [each for each in mined if each and each.caught > each.harmed]

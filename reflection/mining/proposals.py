@@ -29,7 +29,7 @@ def propose_suggestion(*, actor: Actor, mining: Mining, index: int) -> Proposal:
         if known := describe_duplicate(actor.project, suggestion):
             raise ConflictError(f"This constraint is not new: {known}.")
         if mining.rule:
-            enforced = mining.rule.versions.get(is_latest=True).mode == Mode.ENFORCED
+            enforced = mining.rule.latest_version().mode == Mode.ENFORCED
             kind = Proposal.Kind.REVISE if enforced else Proposal.Kind.PROMOTE
             draft = Draft(mode=None if enforced else Mode.SHADOW, constraint=constraint)
         else:

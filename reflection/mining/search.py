@@ -70,13 +70,13 @@ def choose(table: Table, clauses: Sequence[Clause], labels: Labels, thresholds: 
         harmed = table.episodes.count(clause.fails & clause.correct(labels))
         is_new = 2 * caught >= table.episodes.count(clause.fails & labels.suspect)
         has_support = table.tasks.count(clause.fails & left) >= thresholds.tasks
-        if is_new and has_support and is_precise(caught, harmed, thresholds):
+        if is_new and has_support and is_precise(caught, harmed, thresholds.precision):
             yield clause
             left &= ~clause.fails
 
 
-def is_precise(caught: int, harmed: int, thresholds: Thresholds) -> bool:
-    return caught > 0 and caught >= thresholds.precision * (caught + harmed)
+def is_precise(caught: int, harmed: int, precision: float) -> bool:
+    return caught > 0 and caught >= precision * (caught + harmed)
 
 
 class _Search:
@@ -132,7 +132,7 @@ class _Search:
         cost = COST_WEIGHT * clause.cost
         score = independence * _log_likelihood_ratio(caught, harmed, self._suspects_anywhere, correct_anywhere) - cost
         best_case = independence * _log_likelihood_ratio(caught, 0, self._suspects_anywhere, correct_anywhere) - cost
-        if score <= self._thresholds.score or not is_precise(caught, harmed, self._thresholds):
+        if score <= self._thresholds.score or not is_precise(caught, harmed, self._thresholds.precision):
             return score, best_case, False
         # Any subset of a tool that often fails scores well against all episodes, so compare within the tool too.
         correct_here = self._episodes(correct & self._space.calls)

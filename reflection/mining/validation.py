@@ -28,10 +28,6 @@ class SearchSetup:
     labeller: Labeller
     thresholds: Thresholds
 
-    @property
-    def outcomes(self) -> list[bool | None]:
-        return [episode.passed for episode in self.table.rated]
-
     def best_clauses(self, labels: Labels) -> list[Clause]:
         clauses = search(self.table, self.spaces, labels, self.thresholds)
         return list(choose(self.table, clauses, labels, self.thresholds))
@@ -63,8 +59,7 @@ def cross_validated(setup: SearchSetup, clauses: list[Clause], labels: Labels) -
     for clause in clauses:
         blocked = union(_counterpart(clause, found, labels.suspect & ~unseen) & unseen for unseen, found in folds)
         caught, harmed = blocked & labels.suspect, blocked & clause.correct(labels)
-        thresholds = replace(setup.thresholds, precision=HELD_OUT_PRECISION)
-        precise = is_precise(table.episodes.count(caught), table.episodes.count(harmed), thresholds)
+        precise = is_precise(table.episodes.count(caught), table.episodes.count(harmed), HELD_OUT_PRECISION)
         if precise and table.tasks.count(caught) >= HELD_OUT_TASKS:
             yield clause
 

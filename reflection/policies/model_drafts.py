@@ -13,6 +13,7 @@ from memory.text import excerpt
 from reflection import llm
 from reflection.lessons.figures import FIGURE
 from reflection.llm.masks import mask
+from reflection.llm.replies import object_schema
 from reflection.policies.statements import Statement
 from reflection.policies.topics import Topic
 
@@ -163,13 +164,11 @@ def _listed(topics: Sequence[Topic], part: Sequence[Statement]) -> str:
 
 
 def _schema(tools: list[str]) -> dict[str, Any]:
-    def record(**properties: Any) -> dict[str, Any]:
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-
     numbers = {"type": "array", "items": {"type": "integer"}}
     names = {"type": "array", "items": {"type": "string", "enum": tools}}
     texts = {name: {"type": "string"} for name in ("title", *SPEC_FIELDS)}
-    return record(rules={"type": "array", "items": record(sentences=numbers, tools=names, **texts, replaces=numbers)})
+    rule = object_schema(sentences=numbers, tools=names, **texts, replaces=numbers)
+    return object_schema(rules={"type": "array", "items": rule})
 
 
 def _add_warnings(drafted: Sequence[Topic], existing: Sequence[Topic], part: Sequence[Statement]) -> None:

@@ -147,7 +147,7 @@ def _add_to(passage: Passage, lines: dict[str, str], statement: Statement, actor
     if proposal := passage.undecided:
         edit_proposal(actor=actor, proposal=proposal, draft=Draft(spec={"action": extended(proposal.spec)}))
     elif passage.rule:
-        current = passage.rule.versions.get(is_latest=True)
+        current = passage.rule.latest_version()
         draft, reason = Draft(spec={"action": extended(current.spec)}), f"A sentence from {passage.document}."
         proposal = propose(actor=actor, kind=Proposal.Kind.REVISE, rule=passage.rule, draft=draft, reason=reason)
         # What a rejected revision would have brought is no part of this one.

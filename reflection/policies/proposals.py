@@ -98,7 +98,7 @@ class Proposer:
     def _propose(self, passage: Passage, topic: Topic, change: str) -> Proposal | None:
         wording, remarks = topic.draft(), list[str]()
         if passage.rule:
-            current = passage.rule.versions.get(is_latest=True)
+            current = passage.rule.latest_version()
             wording, remarks = _revised(current, passage, passage.approved, topic)
             if wording == wording_of(current):
                 passage.approved, passage.pending = topic.draft(), []

@@ -31,14 +31,7 @@ class Case:
 
     @cached_property
     def symptoms(self) -> list[Symptom]:
-        transcript = self.episode.transcript
-        return find_symptoms(
-            self.calls,
-            self.effects,
-            expected_calls=transcript.expected_calls,
-            assertions=transcript.assertions,
-            halted=self.episode.halted,
-        )
+        return find_symptoms(self.calls, self.episode.transcript, self.effects, halted=self.episode.halted)
 
     @cached_property
     def tools(self) -> dict[str, Tool]:

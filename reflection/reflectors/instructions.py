@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from memory.models import SPEC_FIELDS
+from reflection.llm.replies import object_schema
 from reflection.models import Diagnosis, Gap
 
 VERSION = "reflect-2"
@@ -131,11 +132,8 @@ def answer_schema(tools: list[str], targets: list[str]) -> dict[str, Any]:
     def choice(*options: str) -> dict[str, Any]:
         return {"type": "string", "enum": list(dict.fromkeys(options))}
 
-    def record(**properties: Any) -> dict[str, Any]:
-        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
     text = {"type": "string"}
-    lesson = record(
+    lesson = object_schema(
         relation=choice(*RELATIONS),
         target=choice(NONE, *targets),
         gap=choice(NONE, *Gap.values),
@@ -143,4 +141,4 @@ def answer_schema(tools: list[str], targets: list[str]) -> dict[str, Any]:
         step={"type": ["integer", "null"]},
         **dict.fromkeys(("title", *SPEC_FIELDS), text),
     )
-    return record(reason=text, diagnosis=choice(*Diagnosis.values), lessons={"type": "array", "items": lesson})
+    return object_schema(reason=text, diagnosis=choice(*Diagnosis.values), lessons={"type": "array", "items": lesson})

@@ -17,13 +17,13 @@ from reflection.llm.masks import mask
 from reflection.models import Diagnosis, Reflection, Vote
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.instructions import CONTRADICTS, NEW, NONE, SAME, VERSION, answer_schema
-from reflection.reflectors.operations import Plan, ignored, joined
+from reflection.reflectors.operations import Plan, repeated
 from reflection.reflectors.privacy import caution_for
 from reflection.reflectors.prompts import Prompt
 
 MOST_LESSONS = 12
 
-Lesson = dict[str, Any]
+LessonJson = dict[str, Any]
 
 
 def reflect(case: Case, *, hint: Finding, prompt: Prompt, reflection: Reflection) -> list[Plan]:
@@ -59,7 +59,7 @@ def reflect(case: Case, *, hint: Finding, prompt: Prompt, reflection: Reflection
     return [_plan(case, finding, lesson, prompt) for lesson in lessons]
 
 
-def _plan(case: Case, finding: Finding, lesson: Lesson, prompt: Prompt) -> Plan:
+def _plan(case: Case, finding: Finding, lesson: LessonJson, prompt: Prompt) -> Plan:
     tool, relation = "" if lesson["tool"] == NONE else lesson["tool"], lesson["relation"]
     steps = [lesson["step"], finding.step]
     if case.feedback and case.feedback.step and tool == finding.tool:
@@ -71,7 +71,7 @@ def _plan(case: Case, finding: Finding, lesson: Lesson, prompt: Prompt) -> Plan:
 
     target = None if relation == NEW else prompt.targets.get(lesson["target"])
     if target and relation == SAME:
-        return joined(finding, target) if isinstance(target, Proposal) else ignored(finding, target)
+        return repeated(finding, target)
     finding = _with_draft(finding, lesson, target)
     if target and (finding.title, finding.spec) == (target.title, target.spec):
         raise llm.UnusableReplyError(
@@ -89,7 +89,7 @@ def _plan(case: Case, finding: Finding, lesson: Lesson, prompt: Prompt) -> Plan:
     return plan
 
 
-def _with_draft(finding: Finding, lesson: Lesson, target: Subject | None) -> Finding:
+def _with_draft(finding: Finding, lesson: LessonJson, target: Subject | None) -> Finding:
     """The finding with the model's draft. Fields that it left empty come from the rule or proposal that it revises."""
     spec = {name: lesson[name].strip()[:TEXT_CHARACTERS] for name in SPEC_FIELDS}
     title = excerpt(lesson["title"], TITLE_CHARACTERS)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from governance.models import Decision, Proposal, Verdict
+from governance.enforcement.decisions import decisions_of
+from governance.models import Proposal, Verdict
 from memory.models import RuleVersion
 from reflection.lessons.comparison import Comparison, Likeness, parse_lesson
 from reflection.lessons.neighbours import Neighbour, Subject, drafted_without_feedback, live_subjects, neighbours_among
@@ -45,7 +46,12 @@ def decide(case: Case, finding: Finding) -> Plan:
     return _for_symptom(case, finding) if finding.pattern else Plan(finding=finding)
 
 
-def joined(finding: Finding, proposal: Proposal, why: str = "") -> Plan:
+def repeated(finding: Finding, subject: Subject, why: str = "") -> Plan:
+    """A plan for a lesson that an open proposal or a rule holds already."""
+    return _joined(finding, subject, why) if isinstance(subject, Proposal) else ignored(finding, subject)
+
+
+def _joined(finding: Finding, proposal: Proposal, why: str) -> Plan:
     """A plan to join an open proposal. Joining a revision casts the same vote as the reflection that opened it."""
     note = f"It joins {proposal}. {why}".strip()
     plan = Plan(finding=replace(finding, tool=proposal.tool), joins=proposal, note=note)
@@ -68,9 +74,7 @@ def _for_feedback(case: Case, finding: Finding) -> Plan:
     from_symptoms = drafted_without_feedback(case.project)
     for each in near:
         if each.subject not in from_symptoms and _repeats(case, finding, each):
-            if isinstance(each.subject, Proposal):
-                return joined(finding, each.subject, each.comparison.why)
-            return ignored(finding, each.subject)
+            return repeated(finding, each.subject, each.comparison.why)
 
     violated = _rule_violated(case)
     if violated and violated.covers(finding.tool) and violated not in (finding.rule, *(each.subject for each in near)):
@@ -114,7 +118,7 @@ def _links(near: list[Neighbour], finding: Finding) -> list[Neighbour]:
 def _for_symptom(case: Case, finding: Finding) -> Plan:
     if proposal := proposal_for(case, finding):
         if proposal.state == Proposal.State.OPEN:
-            return joined(finding, proposal, "Their episodes show the same symptom.")
+            return _joined(finding, proposal, "Their episodes show the same symptom.")
         if rule := RuleVersion.objects.active().filter(rule__proposals=proposal).first():
             return ignored(finding, rule)
         return Plan(finding=finding, note=f"It is not proposed again: see {proposal}, which is {proposal.state}.")
@@ -124,10 +128,7 @@ def _for_symptom(case: Case, finding: Finding) -> Plan:
         return _for_covered_tool(case, finding, subjects)
     near = neighbours_among(subjects, finding.lesson, tool=finding.tool)
     if same := next((each for each in near if each.comparison.likeness == Likeness.SAME), None):
-        if same.proposal:
-            return joined(finding, same.proposal, same.comparison.why)
-        if same.version:
-            return ignored(finding, same.version)
+        return repeated(finding, same.subject, same.comparison.why)
 
     earlier = earlier_occurrences(case, finding)
     if recurs(case, finding, earlier):
@@ -149,6 +150,5 @@ def _rule_violated(case: Case) -> RuleVersion | None:
     """The rule whose constraint the agent's own checks found violated in this episode."""
     if not case.episode.external_id:
         return None
-    checks = Decision.objects.filter(project=case.project, episode_key=case.episode.external_id)
-    first = checks.exclude(episode_key="").filter(verdict=Verdict.VIOLATED).order_by("checked_at").first()
+    first = decisions_of(case.episode).filter(verdict=Verdict.VIOLATED).order_by("checked_at").first()
     return RuleVersion.objects.active().filter(rule=first.rule_id).first() if first else None

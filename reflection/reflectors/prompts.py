@@ -196,13 +196,8 @@ def _past_reflections(case: Case) -> list[Reflection]:
     studies = Reflection.objects.filter(episode__in=list(trials.values_list("pk", flat=True)[:200]))
     # Asking for the done ones would send SQLite along the index of states, past every reflection.
     done = studies.exclude(state__in=[JobState.WAITING, JobState.RUNNING, JobState.FAILED])
-    latest = (
-        done.filter(episode__erased_at=None)
-        .exclude(parent__isnull=False)
-        .select_related("episode")
-        .order_by("-pk")[:PAST_REFLECTIONS]
-    )
-    return list(latest)[::-1]
+    latest = done.filter(episode__erased_at=None).exclude(parent__isnull=False).select_related("episode")
+    return list(latest.order_by("-pk")[:PAST_REFLECTIONS])[::-1]
 
 
 def _episode_line(episode: Episode) -> str:

@@ -3,10 +3,12 @@
 import re
 from dataclasses import replace
 
+from django.utils.text import get_text_list
+
 from memory.episodes.symptoms import Kind, Symptom
 from memory.models import SPEC_FIELDS
 from memory.text import digest_of, excerpt
-from reflection.lessons.words import as_sentence, listing, terms_in
+from reflection.lessons.words import as_sentence, terms_in
 from reflection.models import Diagnosis
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.passages import nearest_passages
@@ -34,8 +36,8 @@ def finding_from_symptoms(case: Case) -> Finding:
         reason = f"{tool} itself broke down at step {step}: {excerpt(symptom.detail, 200)}"
         return Finding(diagnosis=Diagnosis.NOT_AGENTS_FAULT, reason=reason, tool=tool, step=step)
 
-    skipped = _skipped_lookups(case, symptom)
-    reason = _describe(symptom) + (f" Passing episodes called {listing(skipped)} first." if skipped else "")
+    skipped = get_text_list(_skipped_lookups(case, symptom), "and")
+    reason = _describe(symptom) + (f" Passing episodes called {skipped} first." if skipped else "")
     finding = Finding(diagnosis=Diagnosis.EXECUTION_ERROR, reason=reason, tool=tool, step=step)
     lesson = _precise_lesson(case, symptom, skipped) if tool == symptom.tool else None
     vague = lesson is None
@@ -43,7 +45,7 @@ def finding_from_symptoms(case: Case) -> Finding:
         return finding
     title, action = lesson
     lookups = case.usual_lookups(tool) if tool else []
-    preconditions = f"Call {listing(lookups)} first." if lookups else ""
+    preconditions = f"Call {get_text_list(lookups, 'and')} first." if lookups else ""
     spec = dict.fromkeys(SPEC_FIELDS, "") | {"preconditions": preconditions, "action": action}
     return replace(
         finding,
@@ -58,9 +60,9 @@ def finding_from_symptoms(case: Case) -> Finding:
 
 def _most_telling(case: Case) -> Symptom | None:
     """The symptom to learn from: the first, unless a tool's error explains it, as it may a loop or a missing call."""
-    first = case.symptoms[0] if case.symptoms else None
-    if first is None:
+    if not case.symptoms:
         return None
+    first = case.symptoms[0]
     errors = [each for each in case.symptoms if each.kind == Kind.TOOL_ERROR and _never_recovered(case, each)]
     if outage := next(filter(_is_outage, errors), None):
         return outage
@@ -86,7 +88,7 @@ def _skipped_lookups(case: Case, symptom: Symptom) -> list[str]:
     return [name for name in case.usual_lookups(symptom.tool, least=PASSES_NEEDED) if name not in made]
 
 
-def _precise_lesson(case: Case, symptom: Symptom, skipped: list[str]) -> tuple[str, str] | None:
+def _precise_lesson(case: Case, symptom: Symptom, skipped: str) -> tuple[str, str] | None:
     """A title and an action, where the episode shows why it went wrong."""
     tool = symptom.tool
     if symptom.kind == Kind.TOOL_ERROR and (template := _error_template(case, symptom.detail)):
@@ -99,14 +101,14 @@ def _precise_lesson(case: Case, symptom: Symptom, skipped: list[str]) -> tuple[s
         assertion = without_customer_data(symptom.detail, case)
         return assertion.rstrip("."), as_sentence(assertion)
     if skipped:
-        return f"Call {listing(skipped)} before {tool}", f"Do not call {tool} without calling {listing(skipped)}."
+        return f"Call {skipped} before {tool}", f"Do not call {tool} without calling {skipped}."
     return None
 
 
 def _vague_lesson(symptom: Symptom) -> tuple[str, str] | None:
     tool = symptom.tool
     if symptom.kind == Kind.WRONG_ARGUMENTS:
-        names = listing([name for name in symptom.detail.split(", ") if ARGUMENT_NAME.fullmatch(name)][:3])
+        names = get_text_list([name for name in symptom.detail.split(", ") if ARGUMENT_NAME.fullmatch(name)][:3], "and")
         action = f"Check the arguments of {tool} against the user's words and the look-ups"
         return f"Check the arguments of {tool} before calling it", f"{action}{names and f', above all {names}'}."
     if symptom.kind == Kind.EXTRA_CALL:

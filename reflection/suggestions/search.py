@@ -20,7 +20,6 @@ from reflection.suggestions.examples import Examples
 from reflection.suggestions.lessons import KnownCall, LessonInputs, answered, lesson_inputs
 from reflection.suggestions.status import can_take_suggestions, drafts_for, start_suggestions, words_digest
 
-MOST_CANDIDATES = 5
 MOST_MODEL_DRAFTS = 3
 
 Constraint = dict[str, Any]
@@ -89,7 +88,7 @@ def _best_synthesis(
     if not offers and inputs.binding and allowed != inputs.old:
         found = synthesis.synthesise(inputs.lesson(allowed), drafts)
         offers = list(_offers(found, inputs))
-    return found, offers[:MOST_CANDIDATES]
+    return found, offers
 
 
 def _offers(found: synthesis.Synthesis, inputs: LessonInputs) -> Iterator[tuple[str, Constraint]]:
@@ -110,7 +109,7 @@ def _stored(proposal: Proposal, calls: list[KnownCall]) -> list[str]:
     return list(dict.fromkeys(digests))
 
 
-def _question(asked: synthesis.Question, inputs: LessonInputs) -> Question:
+def _question(asked: synthesis.NextQuestion, inputs: LessonInputs) -> Question:
     """Store the question. One that is asked again keeps its id, so that an answer on its way still counts."""
     proposal = inputs.proposal
     call: Mapping[str, Any] = {"tool": proposal.tool, "history": [], **asked.call}

@@ -11,8 +11,7 @@ from memory.models import Outcome
 from mpr_client._engine import Facts, ParsedResult, covers
 from mpr_client._engine.values import UnknownError
 from reflection.conditions.call_sets import CallSet, Groups, union
-from reflection.conditions.episodes import RatedEpisode
-from reflection.conditions.sample import load_tool_sample
+from reflection.conditions.sample import SampledEpisode, load_tool_sample
 from reflection.synthesis.lessons import CallJson, Lesson, RecordedExample
 from reflection.synthesis.programs import compiled
 
@@ -33,13 +32,9 @@ class CallCase:
     episode: int | None = None
     position: int = 0
 
-    @classmethod
-    def of(cls, call: dict[str, Any], episode: int | None = None, position: int = 0) -> "CallCase":
-        return cls(call, facts_from(call), episode, position)
-
     def changed_to(self, call: dict[str, Any]) -> "CallCase":
         if call["history"] is not self.call["history"]:
-            return CallCase.of(call, self.episode)
+            return CallCase(call, facts_from(call), self.episode)
         facts = facts_from(call | {"history": None})
         facts.history = self.facts.history
         return CallCase(call, facts, self.episode)
@@ -69,12 +64,12 @@ class LabelledCases:
         self._results: dict[str, Any] = {}
         self._next = 0
 
-        self.examples = [self._add([self._written(call)]) for call, _ in lesson.examples]
+        self.examples = [self._add([self._case(call)]) for call, _ in lesson.examples]
         self.allowed = union(bit for bit, (_, allow) in zip(self.examples, lesson.examples, strict=True) if allow)
         self.denied = union(self.examples) & ~self.allowed
         self.inherited = union(self.examples[: lesson.inherited])
         self.answers = union(self.examples[lesson.inherited :])
-        self.skipped = union(self._add([self._written(call)]) for call in lesson.skipped)
+        self.skipped = union(self._add([self._case(call)]) for call in lesson.skipped)
         self._add_episodes(lesson)
         self.faulted = union(self.faults)
         self.passed = self.of_outcome[Outcome.PASSED]
@@ -116,18 +111,20 @@ class LabelledCases:
         steps: defaultdict[int, set[int]] = defaultdict(set)
         for episode_id, step in lesson.faults:
             steps[episode_id] |= {step} if step else set()
-        sample = load_tool_sample(lesson.project, lesson.scope, evidence=steps)
+        faulted, others = load_tool_sample(lesson.project, lesson.scope, evidence=steps)
         allowed = [case.call for case in self.among(self.allowed)]
-        for index, (episode, rows) in enumerate(zip(sample.episodes, sample.rows, strict=True)):
-            calls = [call for call in episode.calls if covers(self.scope, call.tool) and call.args is not None]
-            if index in sample.evidence:
-                cases = self._recorded(episode, rows[0].episode_id, _blamed(episode, calls)[-CALLS_PER_FAULT:])
-                if fault := self._add([case for case in cases if case.call not in allowed]):
-                    self.faults.append(fault)
-            elif self.of_outcome[outcome := sample.outcomes[index]].bit_count() < CALLS_PER_OUTCOME:
-                carried_out = [call for call in calls if call.status == "ok"][-CALLS_PER_EPISODE:]
-                cases = self._recorded(episode, rows[0].episode_id, carried_out)
+        for episode in faulted:
+            cases = self._recorded(episode, _blamed(episode, self._in_scope(episode))[-CALLS_PER_FAULT:])
+            if fault := self._add([case for case in cases if case.call not in allowed]):
+                self.faults.append(fault)
+        for episode in others:
+            if self.of_outcome[outcome := episode.outcome].bit_count() < CALLS_PER_OUTCOME:
+                carried_out = [call for call in self._in_scope(episode) if call.status == "ok"]
+                cases = self._recorded(episode, carried_out[-CALLS_PER_EPISODE:])
                 self.of_outcome[outcome] |= self._add([case for case in cases if not self._is_answered(case, outcome)])
+
+    def _in_scope(self, episode: SampledEpisode) -> list[Call]:
+        return [call for call in episode.calls if covers(self.scope, call.tool) and call.args is not None]
 
     def _is_answered(self, case: CallCase, outcome: str) -> bool:
         """Whether a person has answered for this call, which outranks its episode's outcome. It notes the answer."""
@@ -146,19 +143,14 @@ class LabelledCases:
         self._next = end + 1
         return (1 << end) - (1 << start)
 
-    def _recorded(self, episode: RatedEpisode, episode_id: int, calls: list[Call]) -> list[CallCase]:
+    def _recorded(self, episode: SampledEpisode, calls: list[Call]) -> list[CallCase]:
         around: dict[str, Any] = {"context": dict(episode.context), "now": episode.now, "messages": episode.messages}
-        return [
-            CallCase.of(self._parsed(example_from(episode.calls, call, **around)), episode_id, call.position)
-            for call in calls
-        ]
+        return [self._case(example_from(episode.calls, call, **around), episode.pk, call.position) for call in calls]
 
-    def _written(self, call: CallJson) -> CallCase:
-        return CallCase.of(self._parsed(call))
-
-    def _parsed(self, call: CallJson) -> dict[str, Any]:
+    def _case(self, call: CallJson, episode: int | None = None, position: int = 0) -> CallCase:
         facts = {key: call[key] for key in _FACTS if call.get(key) is not None}
-        return {"tool": self.tool, **facts, "history": list(self._history(call.get("history") or []))}
+        parsed = {"tool": self.tool, **facts, "history": list(self._history(call.get("history") or []))}
+        return CallCase(parsed, facts_from(parsed), episode, position)
 
     def _history(self, items: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         for item in items:
@@ -178,7 +170,7 @@ def _read(text: str) -> Any:
     return text if reading.failed or reading.beside or reading.value is None else reading.value
 
 
-def _blamed(episode: RatedEpisode, calls: list[Call]) -> list[Call]:
+def _blamed(episode: SampledEpisode, calls: list[Call]) -> list[Call]:
     """The pinned calls; or else those that were not expected; or else all."""
     pinned = [call for call in calls if episode.pins(call)]
     return pinned or [call for call in calls if not episode.expects(call)] or calls

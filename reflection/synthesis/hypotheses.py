@@ -4,11 +4,12 @@ import heapq
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import takewhile
+from operator import and_
 
 from memory.models import Outcome
-from reflection.conditions.call_sets import CallSet
+from reflection.conditions.call_sets import CallSet, union
 from reflection.synthesis.atoms import FAMILY_COST, Atom, Family
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import merged
@@ -44,23 +45,13 @@ class Hypothesis:
     score: float = 0.0
     """The log of its odds, up to a constant."""
 
-    @classmethod
-    def of(cls, atom: Atom) -> "Hypothesis":
-        return cls(((atom,),), atom.cost)
-
     @property
     def atoms(self) -> list[Atom]:
         return [atom for group in self.groups for atom in group]
 
     @cached_property
     def holds(self) -> CallSet:
-        holds = 0
-        for group in self.groups:
-            every = -1
-            for atom in group:
-                every &= atom.holds
-            holds |= every
-        return holds
+        return union(reduce(and_, (atom.holds for atom in group)) for group in self.groups)
 
     @cached_property
     def credit(self) -> float:
@@ -107,7 +98,7 @@ class VersionSpace:
 
         found: dict[frozenset[frozenset[Atom]], Hypothesis] = {}
         floor = -math.inf
-        level = [*seeds, *map(Hypothesis.of, by_merit)]
+        level = [*seeds, *(Hypothesis(((atom,),), atom.cost) for atom in by_merit)]
         for size in range(1, MAX_ATOMS + 1):
             for hypothesis in level:
                 if (weighed := self.weigh(hypothesis)) is not None:

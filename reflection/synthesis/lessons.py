@@ -44,7 +44,7 @@ class Candidate(NamedTuple):
     """`search`, `model` or `current`."""
 
 
-class Question(NamedTuple):
+class NextQuestion(NamedTuple):
     """Should the rule let this call through?"""
 
     call: dict[str, Any]
@@ -64,7 +64,7 @@ class RecordedExample(NamedTuple):
 class Synthesis:
     candidates: list[Candidate] = field(default_factory=list)
     """The best first."""
-    question: Question | None = None
+    question: NextQuestion | None = None
     settled: bool = False
     note: str = ""
     """Why nothing fits, or what is still in doubt."""

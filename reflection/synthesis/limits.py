@@ -7,9 +7,10 @@ from itertools import combinations, permutations
 from statistics import median
 from typing import NamedTuple
 
+from django.utils.text import get_text_list
+
 from reflection.conditions.call_sets import CallSet
 from reflection.conditions.values import ORDERINGS, round_numbers
-from reflection.lessons.words import listing
 from reflection.synthesis.atoms import Atom, Family, as_call_tests
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import NUMBER_CREDIT, Credit, Mentions, merged, quote_key
@@ -150,9 +151,8 @@ class Limits:
             cost = sum(point.cost + 1.5 * (symbol == "<=") for symbol, point in bounds) + 0.5 * (joint == "||")
             credit = merged(term.credit, quoted, *(point.credit for _, point in bounds))
             atom = Atom(Family.CLOCK, cel, said, term.where(inside.__contains__), cost, credit)
-            yield from as_call_tests(
-                term, atom, term.where((term.column.keys() - inside).__contains__), (f"!({cel})", f"not: {said}")
-            )
+            outside = term.where((term.column.keys() - inside).__contains__)
+            yield from as_call_tests(term, atom, outside, (f"!({cel})", f"not: {said}"))
 
     def _on_weekday(self, term: Term, cel: str) -> Iterator[Atom]:
         named = {day: credit for day, name in enumerate(_WEEKDAYS) if (credit := self._mentions.of_value(name))}
@@ -168,12 +168,10 @@ class Limits:
         for days, cost in closed.items():
             edges = [day for day in named if day in days or (day + 1) % 7 in days or (day - 1) % 7 in days]
             credit = merged(term.credit, weekend if {0, 6} <= set(days) else {}, *(named[day] for day in edges))
-            names, among = listing((_WEEKDAYS[day] for day in days or [0]), "or"), f"{cel} in {list(days)}"
-            holds = term.where(lambda day: day not in days)  # noqa: B023
+            names, among = get_text_list([_WEEKDAYS[day] for day in days or [0]], "or"), f"{cel} in {list(days)}"
+            holds, failing = term.where(lambda day: day not in days), term.where(days.__contains__)  # noqa: B023
             atom = Atom(Family.CLOCK, f"!({among})", f"{term.words} is not on a {names}", holds, cost, credit, cel)
-            yield from as_call_tests(
-                term, atom, term.where(days.__contains__), (among, f"{term.words} is on a {names}")
-            )
+            yield from as_call_tests(term, atom, failing, (among, f"{term.words} is on a {names}"))
 
     def _atoms(
         self, term: Term, family: Family, symbol: str, constant: Constant, phrases: dict[str, tuple[str, str]]

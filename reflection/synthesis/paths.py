@@ -26,11 +26,8 @@ class Reads:
     """The keys for which nothing was looked up."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Items:
+class _Items(list[Path]):
     """A list that the condition makes, of values that stand at these paths."""
-
-    paths: list[Path]
 
 
 def reads_of(tree: Node, case: CallCase) -> Reads:
@@ -71,13 +68,12 @@ class _Reader:
         self._case, self._tree = case, tree
         self.reads = Reads()
 
-    def read(self, node: Node, scope: dict[str, list[Path] | _Items]) -> None:
-        found = self._find(node, scope)
-        for path in found.paths if isinstance(found, _Items) else found:
+    def read(self, node: Node, scope: dict[str, list[Path]]) -> None:
+        for path in self._find(node, scope):
             if path not in self.reads.values and not isinstance(value_at(self._case.call, path), dict):
                 self.reads.values.append(path)
 
-    def _find(self, node: Node, scope: dict[str, list[Path] | _Items]) -> list[Path] | _Items:
+    def _find(self, node: Node, scope: dict[str, list[Path]]) -> list[Path]:
         """The paths of the node's value. The values that it is only computed from are added to `reads`."""
         op, operands = node.op, node.operands
         if op == "tool":
@@ -93,13 +89,13 @@ class _Reader:
             self.reads.calls.append(tool)
             return _Items(earlier_calls(self._case.call, tool)[-MAX_ITEMS:])
         if op == "seen" and (key := operands[0].text):
-            pointers = self._items(self._find(operands[1], scope), spread=False)
+            pointers = self._find(operands[1], scope)
             return list(self._seen(key, pointers, operands[2].text if operands[2:] else None))
         if op in ("field", "has") or (op == "index" and operands[1].op == "literal"):
             step = operands[1].value if op == "index" else node.name
             owners = self._find(operands[0], scope)
             if isinstance(owners, _Items):
-                return owners.paths
+                return list(owners)
             # A call's tool and status are shown and changed with the call, and not as values of their own.
             return [(*path, step) for path in owners if path not in self.reads.history or step in ("args", "result")]
         if op == "index":
@@ -125,11 +121,9 @@ class _Reader:
         places = [place for place, item in enumerate(call["history"]) if item["tool"] in named]
         return [("history", place) for place in places or range(len(call["history"]))]
 
-    def _items(self, found: list[Path] | _Items, *, spread: bool = True) -> list[Path]:
+    def _items(self, found: list[Path]) -> list[Path]:
         if isinstance(found, _Items):
-            return found.paths
-        if not spread:
-            return found
+            return list(found)
         lists = [(path, value_at(self._case.call, path)) for path in found]
         return [
             (*path, place)

@@ -11,6 +11,7 @@ from memory.models import Tool
 from memory.text import excerpt
 from reflection.conditions.field_names import identifies
 from reflection.llm import BYTES_PER_TOKEN
+from reflection.llm.replies import object_schema
 from reflection.synthesis.cases import CallCase
 from reflection.synthesis.lessons import Drafts, Lesson
 from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term
@@ -18,16 +19,11 @@ from reflection.synthesis.vocabulary import Vocabulary
 
 VERSION = "constraint-3"
 
-SCHEMA = {
-    "type": "object",
-    "properties": {
-        "require": {"type": "string", "maxLength": 1500},
-        "message": {"type": "string", "maxLength": 300},
-        "mislabelled": {"type": "array", "items": {"type": "integer"}},
-    },
-    "required": ["require", "message", "mislabelled"],
-    "additionalProperties": False,
-}
+SCHEMA = object_schema(
+    require={"type": "string", "maxLength": 1500},
+    message={"type": "string", "maxLength": 300},
+    mislabelled={"type": "array", "items": {"type": "integer"}},
+)
 
 INSTRUCTIONS = """\
 You turn a rule for an AI agent into one condition in CEL, which is checked before the agent calls a tool.

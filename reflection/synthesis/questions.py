@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from reflection.synthesis.cases import CallCase, LabelledCases
 from reflection.synthesis.display import shown_for
 from reflection.synthesis.edits import neighbours, written_atom
 from reflection.synthesis.hypotheses import Hypothesis, VersionSpace
-from reflection.synthesis.lessons import Question
+from reflection.synthesis.lessons import NextQuestion
 from reflection.synthesis.probes import Probe, Prober
 from reflection.synthesis.programs import compiled
 from reflection.synthesis.texts import WORD
@@ -29,19 +28,6 @@ DISSENT_SHARE = 0.012
 NEIGHBOUR_COST = 3.2
 
 _VERDICTS = {"satisfied": 1, "unknown": 0, "violated": -1}
-
-
-@dataclass(frozen=True, slots=True)
-class NextQuestion:
-    question: Question | None
-    settled: bool
-
-
-def next_question(
-    hypotheses: Sequence[Hypothesis], leader: Hypothesis, evidence: LabelledCases, space: VersionSpace
-) -> NextQuestion:
-    """The next question, if any. `leader` is the hypothesis that is offered first, or else the likeliest."""
-    return _QuestionChooser(_contenders(hypotheses, leader, evidence, space), evidence).next_question()
 
 
 def _contenders(
@@ -68,9 +54,13 @@ def _contenders(
     return contenders
 
 
-class _QuestionChooser:
-    def __init__(self, hypotheses: list[Hypothesis], evidence: LabelledCases) -> None:
-        self._hypotheses, self._leader, self._evidence = hypotheses, hypotheses[0], evidence
+class QuestionChooser:
+    def __init__(
+        self, ranked: Sequence[Hypothesis], leader: Hypothesis, evidence: LabelledCases, space: VersionSpace
+    ) -> None:
+        """`leader` is the hypothesis that is offered first, or else the likeliest."""
+        hypotheses = _contenders(ranked, leader, evidence, space)
+        self._hypotheses, self._leader, self._evidence = hypotheses, leader, evidence
         top = max(hypothesis.score for hypothesis in hypotheses)
         odds = np.array([math.exp(hypothesis.score - top) for hypothesis in hypotheses])
         self._odds = odds / odds.sum()
@@ -81,7 +71,8 @@ class _QuestionChooser:
         self._tests = sorted(mass, key=lambda cel: -mass[cel])
         self._asked = evidence.among(evidence.allowed | evidence.denied | evidence.skipped)
 
-    def next_question(self) -> NextQuestion:
+    def next_question(self) -> tuple[NextQuestion | None, bool]:
+        """The next question, if any, and whether the leader is settled."""
         evidence = self._evidence
         prober = Prober(evidence, self._tests[:PROBED_TESTS])
         recorded = self._distinct(evidence.recorded, self._hypotheses, MAX_RECORDED)
@@ -98,12 +89,12 @@ class _QuestionChooser:
         if (dissent * is_open).max(initial=0) >= DISSENT_SHARE:
             for place in np.argsort(-worth.round(9), kind="stable")[:20]:
                 if worth[place] > 0 and self._is_new(probes[place].case):
-                    return NextQuestion(self._question(probes[place], verdicts[:, place]), settled=False)
+                    return self._question(probes[place], verdicts[:, place]), False
         for probe in self._checks(probes, verdicts[0] * is_open):
             if self._is_new(probe.case):
-                return NextQuestion(self._question(probe, self._verdicts([probe.case])[:, 0]), settled=False)
+                return self._question(probe, self._verdicts([probe.case])[:, 0]), False
         is_two_sided = bool(evidence.allowed) and bool(evidence.wrong)
-        return NextQuestion(None, settled=is_two_sided and dissent.max(initial=0) < DISSENT_SHARE)
+        return None, is_two_sided and dissent.max(initial=0) < DISSENT_SHARE
 
     def _checks(self, probes: list[Probe], verdicts: Sequence[int]) -> Iterator[Probe]:
         """Calls to ask about though the hypotheses agree, since the right condition may be none of them."""
@@ -168,14 +159,14 @@ class _QuestionChooser:
         verdicts = self._verdicts([case, *twins])
         return not (verdicts[:, 1:] == verdicts[:, :1]).all(axis=0).any()
 
-    def _question(self, probe: Probe, verdicts: np.ndarray) -> Question:
+    def _question(self, probe: Probe, verdicts: np.ndarray) -> NextQuestion:
         dissenters = [place for place in np.argsort(-self._odds, kind="stable") if verdicts[place] != verdicts[0]]
         weighty = [
             place for place in dissenters if self._odds[place] >= max(DISSENT_SHARE, self._odds[dissenters[0]] / 4)
         ]
         conditions = [atom.cel for place in (0, *weighty[:2]) for atom in self._hypotheses[place].atoms]
         shown = shown_for(probe, [self._leader.require, *conditions])
-        return Question(probe.case.call, shown, probe.case.episode)
+        return NextQuestion(probe.case.call, shown, probe.case.episode)
 
 
 def _words_in(case: CallCase) -> set[str]:

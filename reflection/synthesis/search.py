@@ -17,7 +17,7 @@ from reflection.synthesis.hypotheses import Hypothesis, VersionSpace
 from reflection.synthesis.lessons import Candidate, Drafts, Lesson, Synthesis
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.programs import compiled
-from reflection.synthesis.questions import next_question
+from reflection.synthesis.questions import QuestionChooser
 from reflection.synthesis.revisions import revisions_of
 from reflection.synthesis.vocabulary import Vocabulary
 
@@ -55,21 +55,21 @@ def synthesise(lesson: Lesson, drafts: Drafts = ()) -> Synthesis:
     if not offered and (declined or not hypotheses or not evidence.wrong):
         return Synthesis(note=_note_for_no_result(lesson, evidence, declined=declined))
     leader = offered[0] if offered else hypotheses[0]
-    asking = next_question(hypotheses, leader, evidence, space)
-    if not offered and asking.settled:
+    question, settled = QuestionChooser(hypotheses, leader, evidence, space).next_question()
+    if not offered and settled:
         offered = list(_offered(hypotheses, evidence, tools, enough=0))
     if not offered:
         note = f"Nothing that the lesson mentions sets the wrong {lesson.tool} call apart from the right ones."
         may_ask = evidence.answers.bit_count() < MAX_ANSWERS_WITHOUT_OFFER
-        return Synthesis(question=asking.question if may_ask else None, note=note)
+        return Synthesis(question=question if may_ask else None, note=note)
 
     stopped = evidence.stopped_by(leader.require)
-    settled = asking.settled and all(fault & stopped for fault in evidence.faults if not lesson.current)
+    settled = settled and all(fault & stopped for fault in evidence.faults if not lesson.current)
     return Synthesis(
         candidates=[_candidate(hypothesis, lesson.tool) for hypothesis in offered[: 1 if settled else None]],
-        question=asking.question,
+        question=question,
         settled=settled,
-        note="" if settled or asking.question else UNSETTLED,
+        note="" if settled or question else UNSETTLED,
         examples=evidence.recorded_examples(stopped),
         suspects=evidence.episode_ids(evidence.passed & stopped) + evidence.overruled,
     )

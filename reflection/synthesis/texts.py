@@ -7,12 +7,13 @@ from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
+from django.utils.text import get_text_list
+
 from memory.search.bm25 import terms
 from mpr_client._engine.shell import parse_commands
 from reflection.conditions.call_sets import CallSet, union
 from reflection.conditions.field_names import identifies
 from reflection.conditions.values import literal
-from reflection.lessons.words import listing
 from reflection.synthesis.atoms import Atom, Family, as_call_tests
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import NAME_CREDIT, Credit, Mentions, merged
@@ -116,7 +117,7 @@ class Texts:
             sets += [met, met - set(term.values_in(self._evidence.denied)), *(met | {value} for value in others)]
         for chosen in filter(None, dict.fromkeys(sets)):
             texts = sorted(map(literal, chosen))
-            either = listing(texts, "or")
+            either = get_text_list(texts, "or")
             among = f"{term.cel} in [{', '.join(texts)}]"
             is_in = among if texts[1:] else f"{term.cel} == {texts[0]}", f"{term.words} is {either}"
             is_out = f"!({among})" if texts[1:] else f"{term.cel} != {texts[0]}", f"{term.words} is not {either}"
@@ -164,7 +165,7 @@ class Texts:
                     if matching := {text for text in term.column if any(test(text, each) for each in texts)}:
                         cel = " || ".join(f"{term.cel}.{function}({literal(each)})" for each in texts)
                         cost = 1.0 + 0.7 * (function == "contains") + MEMBER_COST * (len(texts) - 1)
-                        words = f"{verb} {listing(map(literal, texts), 'or')}"
+                        words = f"{verb} {get_text_list([*map(literal, texts)], 'or')}"
                         yield from self._both_ways(term, cel, words, matching, cost, credit)
 
     def _words(self, term: Term) -> Iterator[Atom]:
@@ -191,7 +192,7 @@ class Texts:
             cost += sum(UNNAMED_COST * (0.4 if word.is_flag else 1) * (not word.credit) for word in chosen)
             cost += sum(0.5 * word.pattern.endswith("*") for word in chosen)
             credit = merged(*(word.credit for word in chosen))
-            pattern, listed = _pattern(list(chosen)), listing(map(literal, texts), "or")
+            pattern, listed = _pattern(list(chosen)), get_text_list([*map(literal, texts)], "or")
             found = set().union(*(matching[word.pattern] for word in chosen))
             yield from self._pattern_atoms(term, pattern, f"contain {listed}", found, cost, credit)
             if chosen[0].is_flag:

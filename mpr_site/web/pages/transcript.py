@@ -88,9 +88,7 @@ def _content(request: Request, subject: Episode, feedback: Sequence[Feedback]) -
     transcript = Transcript.objects.filter(episode=subject).first() or Transcript()
     calls = list(subject.calls.order_by("position"))
     expected, effects = transcript.expected_calls, Effects.of(request.project)
-    symptoms = find_symptoms(
-        calls, effects, expected_calls=expected, assertions=transcript.assertions, halted=subject.halted
-    )
+    symptoms = find_symptoms(calls, transcript, effects, halted=subject.halted)
 
     length = len(transcript.messages)
     starts = range(1, length + 1, STEPS_PER_PAGE)

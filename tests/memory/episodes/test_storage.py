@@ -6,6 +6,7 @@ from memory.episodes.records import Call
 from memory.episodes.storage import ImportOptions, replace_episode, store_episodes
 from memory.episodes.symptoms import find_symptoms
 from memory.episodes.tallies import count_episodes
+from memory.models import Transcript
 from memory.readers import read_document
 from memory.tools.effects import BY_NAME
 from reflection.ingest.feedback import give_feedback
@@ -193,7 +194,7 @@ def test_comparisons_with_expected_calls_grow_in_step_with_their_number():
         calls = [Call(position=n, step=n, tool="pay", args={"sum": Amount(n)}, args_text=str(n)) for n in range(count)]
         expected = [{"tool": "pay", "args": {"sum": number}} for number in range(count // 2, count * 3 // 2)]
         compared.clear()
-        assert len(find_symptoms(calls, BY_NAME, expected_calls=expected, assertions=[], halted=False)) == count // 2
+        assert len(find_symptoms(calls, Transcript(expected_calls=expected), BY_NAME, halted=False)) == count // 2
         return len(compared)
 
     assert comparisons(1200) < 6 * comparisons(300)

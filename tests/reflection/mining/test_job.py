@@ -69,7 +69,7 @@ def test_the_sample_is_bounded_and_takes_the_newest(project, monkeypatch):
 
     sample = load_sample(project)
 
-    assert {calls[0].episode_id for calls in sample.rows} == {episode.pk for episode in stored[-4:]}
+    assert {each.calls[0].episode_id for each in sample} == {episode.pk for episode in stored[-4:]}
 
 
 def test_a_condition_that_only_the_sample_favours_is_dropped(project, qa, monkeypatch):
