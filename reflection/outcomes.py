@@ -142,12 +142,8 @@ def _open(reflection: Reflection, plan: Plan) -> Proposal:
         source = "Drafted without feedback, from a failed episode."
     lesson = finding.lesson or finding.title
     rejected = neighbours_among(rejected_proposals(project, finding.tool), lesson, tool=finding.tool)[:1]
-    notes = [
-        source,
-        plan.note,
-        *map(str, plan.links),
-        *(f"{each.label} {each.name}, which was rejected." for each in rejected),
-    ]
+    rejections = [f"{each.label} {each.name}, which was rejected." for each in rejected]
+    notes = [source, plan.note, *map(str, plan.links), *rejections]
     proposal = propose(
         actor=on_behalf_of(project, reflection.author, reflection.author_name),
         kind=Proposal.Kind.REVISE if plan.rule else Proposal.Kind.ADD,

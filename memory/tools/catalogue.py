@@ -12,6 +12,7 @@ from django.utils import timezone
 from memory.episodes.records import Call
 from memory.jobs import runner
 from memory.models import JobState, Mode, Project, Regrouping, Tool
+from memory.readers.fields import as_dict, as_list, dig
 from memory.text import storable
 from memory.tools.effects import effect_of
 from memory.tools.names import name_words
@@ -163,11 +164,9 @@ def _add_declared_fields(fields: dict[str, str], schema: Any, root: Any, path: s
         _add_field(fields, path, kind if kind in JSON_TYPES.values() else "null")
 
     children = [(f"{path}[]", schema.get("items")), (_child(path, "*"), schema.get("additionalProperties"))]
-    if isinstance(properties := schema.get("properties"), dict):
-        children += [(_child(path, name), item) for name, item in properties.items()]
+    children += [(_child(path, name), item) for name, item in as_dict(schema.get("properties")).items()]
     for keyword in ("anyOf", "oneOf", "allOf"):
-        if isinstance(options := schema.get(keyword), list):
-            children += [(path, option) for option in options]
+        children += [(path, option) for option in as_list(schema.get(keyword))]
     for child_path, child in children:
         _add_declared_fields(fields, _resolved(child, root, child_path, fields), root, child_path, depth + 1)
 
@@ -178,9 +177,8 @@ def _resolved(schema: Any, root: Any, path: str, fields: dict[str, str]) -> Any:
         return schema
     if fields.get(path, "null") != "null":
         return None
-    for name in reference.split("/")[1:]:
-        root = root.get(name) if isinstance(root, dict) else None
-    return {"type": "object", **root} if isinstance(root, dict) else {}
+    target = dig(root, *reference.split("/")[1:])
+    return {"type": "object", **target} if isinstance(target, dict) else {}
 
 
 def _add_field(fields: dict[str, str], path: str, kind: str) -> None:

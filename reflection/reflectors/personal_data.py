@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from memory.errors import RefusedError
 from memory.formats.json_values import parse_json
@@ -16,6 +17,7 @@ INTRODUCTION = re.compile(
     r"\b(?:(?i:my name is)\s+([^\W\d_]+(?: [A-Z][^\W\d_]+)?)|(?:[Tt]his is|I am|I'm|I’m|Mrs?\.?|Ms\.?) "
     r"([A-Z][^\W\d_]+(?: [A-Z][^\W\d_]+)?))"
 )
+NAME_KEYS = ("name", "customer", "user")
 FULL_NAME = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 SEARCHED_CHARACTERS = 200_000
 
@@ -24,10 +26,8 @@ def personal_values(said: str, calls: Sequence[ToolCall]) -> set[str]:
     values = {part for match in INTRODUCTION.finditer(said) for part in (match[1] or match[2]).split()}
     for call in calls[:200]:
         for source in (call.args_text, call.result_text or ""):
-            try:
+            with suppress(RefusedError):
                 values.update(_personal_in(parse_json(source[:SEARCHED_CHARACTERS]), ""))
-            except RefusedError:
-                continue
     return {value for value in values if 2 < len(value) < 200 and not value.islower()}
 
 
@@ -41,7 +41,5 @@ def _personal_in(value: object, key: str, parent: str = "") -> Iterator[str]:
     elif isinstance(value, str):
         if PERSONAL_KEY.search(key):
             yield value
-        elif (
-            key in ("name", "customer", "user") and FULL_NAME.fullmatch(value) and not re.search("item|product", parent)
-        ):
+        elif key in NAME_KEYS and FULL_NAME.fullmatch(value) and not re.search("item|product", parent):
             yield from (value, *value.split())

@@ -61,12 +61,7 @@ class _Dialogue:
         self._tried: list[str] = []
 
         room = prompt.section_size() * 2 // 3
-        calls = [
-            self._shown("was wrong", bit, room)
-            for fault in evidence.faults[-1:]
-            if fault.bit_count() == 1
-            for bit in evidence.bits(fault)
-        ]
+        calls = [self._shown("was wrong", fault, room) for fault in evidence.faults[-1:] if fault.bit_count() == 1]
         calls = calls or [
             self._shown("is from an episode in which at least one such call was wrong", bit, room // 2)
             for bit in evidence.bits(evidence.faulted)[-3:]
@@ -171,19 +166,12 @@ class _Dialogue:
         written |= {
             word for word in re.findall(r"[\w#@.-]{3,}\w", message) if not word.isalpha() and not word.isdigit()
         }
-        return any(
-            # A rule may well be about one service or one folder, which then turns up again and again.
-            self._evidence.episodes.count(calls) < 3
-            or "@" in value
-            or value not in self._lesson.words + self._lesson.current
-            for value, calls in self._identifiers(written).items()
-        )
-
-    def _identifiers(self, among: set[str]) -> dict[str, CallSet]:
         having: dict[str, CallSet] = {}
         for bit, case in self._evidence.cases.items():
             for found in objects_in(case.call):
                 for name, value in found.items():
-                    if isinstance(value, str) and value in among and identifies(name):
+                    if isinstance(value, str) and value in written and identifies(name):
                         having[value] = having.get(value, 0) | bit
-        return having
+        count, stated = self._evidence.episodes.count, self._lesson.words + self._lesson.current
+        # A rule may well be about one service or one folder, which then turns up again and again.
+        return any(count(calls) < 3 or "@" in value or value not in stated for value, calls in having.items())

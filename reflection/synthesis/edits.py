@@ -21,11 +21,9 @@ class Edit(NamedTuple):
     credit: Credit
 
 
-def written_atom(require: str, evidence: LabelledCases, *, cost: float = 0.0, credit: Credit | None = None) -> Atom:
+def written_atom(require: str, evidence: LabelledCases, *, credit: Credit | None = None) -> Atom:
     """A written condition as one atom."""
-    return Atom(
-        Family.WRITTEN, require, in_words(require), evidence.satisfying(require), cost, credit or {}, subject=require
-    )
+    return Atom(Family.WRITTEN, require, in_words(require), evidence.satisfying(require), 0.0, credit or {}, require)
 
 
 def neighbours(require: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ from reflection.synthesis.atoms import Atom, Family, as_call_tests, with_prior_c
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.limits import Limits
 from reflection.synthesis.mentions import Credit, Mentions, merged, quote_key
-from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term
+from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term, clock_text
 from reflection.synthesis.texts import Texts
 from reflection.synthesis.vocabulary import Vocabulary
 
@@ -85,9 +85,7 @@ class Grammar:
         elif term.kind is Kind.TEXT:
             yield from self._texts.on_text(term)
         elif term.kind is Kind.CLOCK:
-            yield from self._limits.on_clock(
-                term, lambda symbol, at: f'{term.cel} {symbol} "{at // 60:02}:{at % 60:02}"'
-            )
+            yield from self._limits.on_clock(term, lambda symbol, at: f'{term.cel} {symbol} "{clock_text(at)}"')
         elif term.is_amount:
             is_argument = term.origin is Origin.ARGS
             family = Family.LIMIT if is_argument else Family.LOOKED_UP_LIMIT
@@ -153,9 +151,8 @@ class Grammar:
         for time in times:
             yield from self._limits.on_span(now, time)
         for one, other in combinations(times, 2):
-            if not (one.loop and other.loop) and (
-                Origin.ARGS in (one.origin, other.origin) or (one.credit and other.credit)
-            ):
+            is_relevant = Origin.ARGS in (one.origin, other.origin) or (one.credit and other.credit)
+            if is_relevant and not (one.loop and other.loop):
                 yield from self._limits.on_span(replace(one, cost=one.cost + 0.7), other)
         for time in [now, *(time for time in times if time.origin is Origin.ARGS)]:
             yield from self._limits.on_time_of_day(time)

@@ -14,7 +14,7 @@ from reflection.conditions.values import ORDERINGS, round_numbers
 from reflection.synthesis.atoms import Atom, Family, as_call_tests
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import NUMBER_CREDIT, Credit, Mentions, merged, quote_key
-from reflection.synthesis.terms import Origin, Term
+from reflection.synthesis.terms import Origin, Term, clock_text
 from reflection.synthesis.units import DAY, HOUR, SECONDS, duration, factors, span_in_words
 
 FREE_CONSTANTS = 6
@@ -133,7 +133,7 @@ class Limits:
         def phrase(symbol: str, point: Constant) -> tuple[str, str, Callable[[int], bool]]:
             at, compare = int(point.value), ORDERINGS[symbol][0]
             words = {">=": "no earlier than", "<": "before", "<=": "no later than"}[symbol]
-            return bound(symbol, at), f"{words} {at // 60:02}:{at % 60:02}", lambda minute: compare(minute, at)
+            return bound(symbol, at), f"{words} {clock_text(at)}", lambda minute: compare(minute, at)
 
         choices: list[tuple[str, list[tuple[str, Constant]]]] = [
             ("&&", [(symbol, point)]) for point in points for symbol in (">=", "<", "<=")[: 2 + bool(point.credit)]

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from datetime import datetime, timedelta
+from itertools import chain, pairwise
 from typing import Any
 
+from memory.formats.times import EPOCH
 from mpr_client._engine.tree import Node
 from reflection.conditions.field_names import identifies, is_key
 from reflection.conditions.values import as_instant, is_number
 from reflection.synthesis.cases import CallCase, LabelledCases
 from reflection.synthesis.paths import ABSENT, Path, Reads, earlier_calls, reads_of, value_at, with_value
 from reflection.synthesis.programs import compiled
-from reflection.synthesis.terms import as_decimal, as_minute
+from reflection.synthesis.terms import as_decimal, as_minute, clock_text
 from reflection.synthesis.texts import WORD
 
 MAX_PROBES_PER_CASE = 120
@@ -21,7 +22,6 @@ MAX_VALUES = 8
 MAX_LIST = 60
 UNSEEN_VALUE = "other"
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EITHER = re.compile(r"[(:]((?:[\w-]+\|)+[\w-]+)\)")
 
 
@@ -104,13 +104,12 @@ class Prober:
     def _scale(self, base: CallCase, path: Path) -> _Scale | None:
         value = value_at(base.call, path)
         if isinstance(value, list):
-            return _list_scale(
-                value, [item for other in self._values_like(base, path) if isinstance(other, list) for item in other]
-            )
+            lists = [other for other in self._values_like(base, path) if isinstance(other, list)]
+            return _list_scale(value, list(chain(*lists)))
         if time := as_instant(value) or (path == ("now",) and base.facts.now):
             return _time_scale(time, value)
         if as_minute(value) is not None:
-            return _Scale([*range(0, 1440, 60), 1439], lambda step: f"{step // 60:02}:{step % 60:02}")
+            return _Scale([*range(0, 1440, 60), 1439], clock_text)
         if is_key(str(path[-1])):
             return None
         if is_number(value):
@@ -136,10 +135,8 @@ class Prober:
         is_choice = isinstance(value, str) and len(observed) <= MAX_VALUES and not identifies(str(path[-1]))
         # Another id would leave the look-ups in the history about something else.
         realism = 0.6 if path[0] == "args" and identifies(str(path[-1])) and base.call["history"] else 0.85
-        yield from (
-            (other, realism) for other in compared[:MAX_VALUES] if type(other) is type(value) and other != value
-        )
-        yield from ((other, realism) for other in observed[: MAX_VALUES if is_choice else 2])
+        alike = [other for other in compared[:MAX_VALUES] if type(other) is type(value) and other != value]
+        yield from ((other, realism) for other in alike + observed[: MAX_VALUES if is_choice else 2])
         if not isinstance(value, str):
             return
         operators = {node.op for node in tree.walk()}
@@ -185,23 +182,18 @@ def _number_scale(value: float, others: list[float], written: Callable[[Any], An
 def _time_scale(time: datetime, text: str) -> _Scale:
     if len(text) == len("2024-05-15"):
         start = time.toordinal()
-        return _Scale(
-            [start + days for days in (-800, *range(-3, 4), 800)],
-            lambda day: datetime.fromordinal(day).date().isoformat(),
-        )
-    start = (time - _EPOCH) // timedelta(minutes=1)
+        grid = [start + days for days in (-800, *range(-3, 4), 800)]
+        return _Scale(grid, lambda day: datetime.fromordinal(day).date().isoformat())
+    start = (time - EPOCH) // timedelta(minutes=1)
     midnight = start - 60 * time.hour - time.minute
-    grid = [
-        *range(midnight, midnight + 1440, 180),
-        midnight + 1439,
-        *(start + 1440 * days for days in (-800, -7, -2, 0, 2, 7, 800)),
-    ]
+    same_day = [*range(midnight, midnight + 1440, 180), midnight + 1439]
+    other_days = [start + 1440 * days for days in (-800, -7, -2, 0, 2, 7, 800)]
 
     def written(minute: int) -> str:
-        iso = (_EPOCH + timedelta(minutes=minute, seconds=time.second)).astimezone(time.tzinfo).isoformat()
+        iso = (EPOCH + timedelta(minutes=minute, seconds=time.second)).astimezone(time.tzinfo).isoformat()
         return iso.replace("+00:00", "Z" if text.endswith("Z") else "+00:00" if text.endswith("+00:00") else "")
 
-    return _Scale(grid, written)
+    return _Scale(same_day + other_days, written)
 
 
 def _list_scale(items: list[Any], others: list[Any]) -> _Scale | None:

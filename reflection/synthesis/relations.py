@@ -65,12 +65,11 @@ def memberships(texts: list[Term]) -> Iterator[Atom]:
         words = (
             items.loop.words if items.cel == "x" else f"the {items.words.removeprefix('its ')}s of {items.loop.words}"
         )
+        lists = {bit: [values] for bit, values in items.values.items()}
         for one in texts:
             if one.loop == items.loop or one.origin is Origin.EARLIER or one.column.keys().isdisjoint(items.column):
                 continue
-            inside, outside, both = _split(
-                one, {bit: [values] for bit, values in items.values.items()}, lambda a, b: a in b
-            )
+            inside, outside, both = _split(one, lists, lambda value, values: value in values)
             among = (f"{one.cel} in {known}", f"{one.words} is among {words}")
             absent = (f"!({among[0]})", f"{one.words} is not among {words}")
             cost, subject = items.cost + 1.0 * (one.origin is not Origin.ARGS), f"{subject_of(one)} {known}"
@@ -124,9 +123,8 @@ def compared(
     )
     credit = merged(one.credit, other.credit, credit or {})
     atom = Atom(family, cel, words, holds, cost, credit, f"{subject_of(one)} {subject_of(other)}", symbol[0])
-    base = replace(
-        one, values=both, loop=one.loop or other.loop, cost=one.cost + other.cost, gaps=one.gaps | other.gaps
-    )
+    loop, gaps = one.loop or other.loop, one.gaps | other.gaps
+    base = replace(one, values=both, loop=loop, cost=one.cost + other.cost, gaps=gaps)
     return as_call_tests(base, atom, failing, reverse)
 
 

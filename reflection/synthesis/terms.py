@@ -123,5 +123,9 @@ def as_minute(value: object) -> int | None:
     return 60 * int(value[:2]) + int(value[3:]) if isinstance(value, str) and _CLOCK.fullmatch(value) else None
 
 
+def clock_text(minute: int) -> str:
+    return f"{minute // 60:02}:{minute % 60:02}"
+
+
 def as_decimal(value: object) -> float | None:
     return float(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else None

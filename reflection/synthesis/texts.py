@@ -90,7 +90,7 @@ class Texts:
         if has_words and not (identifies(term.name) and term.origin is not Origin.ARGS):
             yield from self._words(term)
 
-    def _recurs(self, calls: CallSet, episodes: int = 2) -> bool:
+    def _recurs(self, calls: CallSet, episodes: int) -> bool:
         """Whether the calls span several episodes. Text from only one may be a name, which no rule may quote."""
         return self._evidence.episodes.count(calls & self._evidence.recorded) >= episodes
 
@@ -138,9 +138,8 @@ class Texts:
             matching = {text for text in term.column if _TESTS[function][0](text, affix)}
             credit = self._mentions.of_value(affix)
             needed = (2 if identifies(term.name) else 0) if credit else 3
-            if (credit or count > 1 or " " in min(matching)) and self._recurs(
-                term.where(matching.__contains__), needed
-            ):
+            is_common = credit or count > 1 or " " in min(matching)
+            if is_common and self._recurs(term.where(matching.__contains__), needed):
                 cost = 1.0 + 0.5 * (function == "contains") + 0.7 * (not credit)
                 # Ids come in a few kinds. Many different starts are parts of names.
                 cost += 3.0 * (identifies(term.name) and function == "startsWith" and len(affixes) > 6)
@@ -204,9 +203,8 @@ class Texts:
                 yield from self._pattern_atoms(term, first, f"start with {listed}", leading, cost + 0.7, credit)
         for shape in {_shape(found) for text in term.values_in(self._wrong) for found in _LONG_NUMBER.findall(text)}:
             credit = self._mentions.of_cue("number digits", 1.6)
-            yield from self._pattern_atoms(
-                term, shape, "contain such a long number", _matching(term, shape), 1.0, credit
-            )
+            words = "contain such a long number"
+            yield from self._pattern_atoms(term, shape, words, _matching(term, shape), 1.0, credit)
 
     def _commands(
         self, term: Term, lines: Lines, named: list[Word], flags: str, listed: str, cost: float, credit: Credit
@@ -261,33 +259,26 @@ class Texts:
                 named[f"{root}*"] = named[word]._replace(pattern=rf"{root}\w*")
         for token in self._mentions.listed_with(word.text for word in named.values()):
             if WORD.fullmatch(token) and (key := token if token.startswith("-") else token.lower()) not in named:
-                named[key] = Word(
-                    token, key, {key: NAME_CREDIT if token.isupper() or key != key.lstrip("-") else MEMBER_COST + 0.3}
-                )
+                is_code = token.isupper() or key.startswith("-")
+                named[key] = Word(token, key, {key: NAME_CREDIT if is_code else MEMBER_COST + 0.3})
         for text in term.values_in(self._wrong):
             for first, second in pairwise(WORD.findall(text[:MAX_CHARACTERS].lower())):
                 phrase = f"{first} {second}"
-                if (
-                    (first + second).isalpha()
-                    and len(stems & set(terms(phrase))) == 2
-                    and phrase in self._mentions.text.lower()
-                ):
-                    named[phrase] = Word(
-                        phrase, rf"{first}\s+{second}", self._mentions.of_value(phrase, 1.5 * NAME_CREDIT)
-                    )
+                is_named = len(stems & set(terms(phrase))) == 2 and phrase in self._mentions.text.lower()
+                if (first + second).isalpha() and is_named:
+                    credit = self._mentions.of_value(phrase, 1.5 * NAME_CREDIT)
+                    named[phrase] = Word(phrase, rf"{first}\s+{second}", credit)
 
         def contrast(word: str) -> float:
             calls, suspect = having.get(word, 0), self._evidence.everything & ~self._right
             share = (calls & self._right).bit_count() / max(1, self._right.bit_count())
-            return abs(bool(calls & self._wrong) - share) + (0.5 - share) * (
-                word.startswith("-") and bool(calls & suspect)
-            )
+            is_suspect_flag = word.startswith("-") and bool(calls & suspect)
+            return abs(bool(calls & self._wrong) - share) + (0.5 - share) * is_suspect_flag
 
         def is_impersonal(word: str) -> bool:
-            is_name = any(
-                re.search(rf"[a-z,] {word.title()}\b", text) for text in term.values_in(having.get(word, 0))[:5]
-            )
-            return word.startswith("-") or (not is_name and self._recurs(having.get(word, 0), 2))
+            calls = having[word]
+            is_name = any(re.search(rf"[a-z,] {word.title()}\b", text) for text in term.values_in(calls)[:5])
+            return word.startswith("-") or (not is_name and self._recurs(calls, 2))
 
         best = sorted(named, key=lambda word: -sum(named[word].credit.values()) - contrast(word))[:MAX_NAMED]
         others = sorted((word for word in having if word not in named), key=lambda word: -contrast(word))

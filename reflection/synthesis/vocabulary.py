@@ -9,7 +9,7 @@ from itertools import chain, islice, product
 from typing import Any
 
 from memory.models import Tool
-from memory.readers.fields import dig
+from memory.readers.fields import as_dict, as_list, dig
 from memory.tools.effects import Effects
 from reflection.conditions.call_sets import CallSet, union
 from reflection.conditions.field_names import identifies, is_key, name_in_words, thing_keyed_by
@@ -69,29 +69,23 @@ class Vocabulary:
         if not kinds or depth < 0:
             return
         kind = kinds.most_common(1)[0][0]
-        schema = schema if isinstance(schema, dict) else {}
         if kind is not Kind.OBJECT and kind is not Kind.LIST:
             yield from _scalars(term, kind, schema)
             return
         keys = Counter(key for value in values if isinstance(value, dict) for key in value)
         if kind is Kind.LIST or 2 * sum(map(is_field_name, keys)) < len(keys):
-            yield from self._items(term, schema.get("items"), depth)
+            yield from self._items(term, dig(schema, "items"), depth)
             return
-        properties = schema.get("properties")
         for key in [key for key in keys if is_field_name(key)][:MAX_FIELDS]:
-            declared = properties.get(key) if isinstance(properties, dict) else None
+            declared = dig(schema, "properties", key)
             yield from self._fields(self._field(term, key, declared), declared, depth - 1)
 
     def _field(self, parent: Term, key: str, schema: Any) -> Term:
-        values = parent.mapped(lambda value: value.get(key) if isinstance(value, dict) else None)
+        values = parent.mapped(lambda value: as_dict(value).get(key))
         cel = select(parent.cel, key)
-        description = str(schema.get("description", "")) if isinstance(schema, dict) else ""
-        credit = merged(
-            scaled(
-                parent.credit, 1.0 if parent.origin is Origin.EARLIER else 0.8 if parent.cel == "x" else PARENT_SHARE
-            ),
-            self._mentions.of_name(thing_keyed_by(key)),
-        )
+        description = str(as_dict(schema).get("description", ""))
+        share = 1.0 if parent.origin is Origin.EARLIER else 0.8 if parent.cel == "x" else PARENT_SHARE
+        credit = merged(scaled(parent.credit, share), self._mentions.of_name(thing_keyed_by(key)))
         absence = ("", 0)
         if not parent.loop and is_selectable(key):
             absent = union(
@@ -111,9 +105,8 @@ class Vocabulary:
         yield replace(term, kind=Kind.LIST, values=values)
         if not term.loop:
             items = {bit: list(value)[:MAX_ITEMS] for bit, (value,) in values.items()}
-            each = replace(
-                term, cel="x", words="its", values=items, loop=Loop(term.cel, "x", term.words, credit=term.credit)
-            )
+            loop = Loop(term.cel, "x", term.words, credit=term.credit)
+            each = replace(term, cel="x", words="its", values=items, loop=loop)
             for found in self._fields(each, schema, depth - 1):
                 yield replace(found, words="it") if found.cel == "x" else found
 
@@ -251,7 +244,7 @@ def _kind_of(value: object) -> Kind:
     return kinds.get(type(value), Kind.NUMBER)
 
 
-def _scalars(term: Term, kind: Kind, schema: dict[str, Any]) -> Iterator[Term]:
+def _scalars(term: Term, kind: Kind, schema: Any) -> Iterator[Term]:
     if kind is Kind.TIME:
         yield replace(term, kind=kind, cel=f"timestamp({term.cel})", values=term.mapped(as_instant))
     elif kind is Kind.CLOCK:
@@ -263,8 +256,7 @@ def _scalars(term: Term, kind: Kind, schema: dict[str, Any]) -> Iterator[Term]:
     elif kind is Kind.FLAG:
         yield replace(term, kind=kind, values=term.mapped(lambda value: value if type(value) is bool else None))
     else:
-        listed = schema.get("enum")
-        declared = tuple(value for value in listed if isinstance(value, str)) if isinstance(listed, list) else ()
+        declared = tuple(value for value in as_list(dig(schema, "enum")) if isinstance(value, str))
         text = replace(term, kind=kind, values=term.mapped(lambda v: v if type(v) is str else None), declared=declared)
         # Digits of one length are a code, such as a year or the end of a card's number.
         is_code = identifies(term.name) or (len(set(map(len, text.column))) == 1 and "." not in "".join(text.column))
