@@ -5,7 +5,7 @@ from itertools import combinations, permutations, product
 
 from reflection.conditions.field_names import identifies, is_key, name_in_words, same_subject
 from reflection.conditions.values import OPERATORS, as_instant, is_number, select
-from reflection.mining.terms import ARGS, Family, Field, Predicate, TermValue, columns_of
+from reflection.mining.terms import ARGS, Aspect, Field, Predicate, TermValue, columns_of
 
 MAX_KEYS_COMPARED = 3
 
@@ -31,10 +31,10 @@ def between(fields: list[Field], others: list[Field]) -> Iterator[TermValue]:
 
 def _bounds(one: Field, other: Field) -> Iterator[TermValue]:
     if _is_amount(one) and _is_amount(other):
-        yield _compared(Family.BOUND, one, "<=", other)
+        yield _compared(Aspect.BOUND, one, "<=", other)
     elif (first := as_instant(one.value)) and (second := as_instant(other.value)):
         cel, words = f"timestamp({one.cel}) <= timestamp({other.cel})", f"{one.words} is not after {other.words}"
-        yield Predicate(Family.BOUND, cel, words, (other.source,)), first <= second
+        yield Predicate(Aspect.BOUND, cel, words, (other.source,)), first <= second
 
 
 def _same_named(one: Field, other: Field) -> Iterator[TermValue]:
@@ -42,17 +42,17 @@ def _same_named(one: Field, other: Field) -> Iterator[TermValue]:
         yield _same_size(one, other)
         yield from _kept_items(one, other)
         return
-    yield _compared(Family.AGREEMENT, one, "==", other)
+    yield _compared(Aspect.AGREEMENT, one, "==", other)
     if _is_amount(one) and _is_amount(other):
-        yield _compared(Family.AGREEMENT, one, "<=", other)
-        yield _compared(Family.AGREEMENT, one, ">=", other)
+        yield _compared(Aspect.AGREEMENT, one, "<=", other)
+        yield _compared(Aspect.AGREEMENT, one, ">=", other)
     elif one.source is ARGS:
-        yield _compared(Family.AGREEMENT, one, "!=", other)
+        yield _compared(Aspect.AGREEMENT, one, "!=", other)
 
 
 def _same_size(one: Field, other: Field) -> TermValue:
     cel, words = f"size({one.cel}) == size({other.cel})", f"{one.words} are as many as {other.words}"
-    predicate = Predicate(Family.AGREEMENT, cel, words, (one.source, other.source), f"number {one.name}")
+    predicate = Predicate(Aspect.AGREEMENT, cel, words, (one.source, other.source), f"number {one.name}")
     return predicate, len(one.value) == len(other.value)
 
 
@@ -64,7 +64,7 @@ def _kept_items(one: Field, other: Field) -> Iterator[TermValue]:
         cel, words = f"{one.cel}.all(x, {other.cel}.exists(y, {same}))", f"{one.words} are all among {other.words}"
         known = [[item[key] for key in keys] for item in other.value]
         kept = all([item[key] for key in keys] in known for item in one.value)
-        yield Predicate(Family.AGREEMENT, cel, words, (one.source, other.source), one.name), kept
+        yield Predicate(Aspect.AGREEMENT, cel, words, (one.source, other.source), one.name), kept
 
 
 def _membership(one: Field, other: Field) -> Iterator[TermValue]:
@@ -77,13 +77,13 @@ def _membership(one: Field, other: Field) -> Iterator[TermValue]:
         if several:
             cel, words = f"{one.cel}.all(x, {cel})", f"each of {words}"
         among = all(value in known for value in (one.value if several else [one.value]))
-        yield Predicate(Family.AGREEMENT, cel, words, (other.source,)), among
+        yield Predicate(Aspect.AGREEMENT, cel, words, (other.source,)), among
 
 
-def _compared(family: Family, one: Field, symbol: str, other: Field) -> TermValue:
+def _compared(aspect: Aspect, one: Field, symbol: str, other: Field) -> TermValue:
     compare, verb, _ = OPERATORS[symbol]
     cel, words = f"{one.cel} {symbol} {other.cel}", f"{one.words} {verb} {other.words}"
-    predicate = Predicate(family, cel, words, (one.source, other.source), f"{one.name} {other.name}")
+    predicate = Predicate(aspect, cel, words, (one.source, other.source), f"{one.name} {other.name}")
     return predicate, compare(one.value, other.value)
 
 

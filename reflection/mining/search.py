@@ -10,7 +10,7 @@ from reflection.conditions.call_sets import CallSet
 from reflection.mining.labels import Labels
 from reflection.mining.spaces import Option, SearchSpace
 from reflection.mining.table import Table
-from reflection.mining.terms import Family
+from reflection.mining.terms import Aspect
 
 MAX_ATOMS = 3
 BEAM_WIDTH = 15
@@ -22,7 +22,7 @@ SAME_PASSAGE_COST = 2.0
 OTHER_SOURCE_COST = 2.0
 
 # An expected call shows that its arguments were right, but not what had to come before it.
-_ABOUT_HISTORY = (Family.CONSENT, Family.LOOKUP, Family.ORDER)
+_ABOUT_HISTORY = (Aspect.CONSENT, Aspect.LOOKUP, Aspect.ORDER)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class Clause:
 
     def correct(self, labels: Labels) -> CallSet:
         """The calls that it would be wrong to block."""
-        about_history = all(option.atom.predicate.family in _ABOUT_HISTORY for option in self.options)
+        about_history = all(option.atom.predicate.aspect in _ABOUT_HISTORY for option in self.options)
         return labels.right if about_history else labels.right | labels.excused
 
 

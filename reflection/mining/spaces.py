@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from reflection.conditions.call_sets import CallSet, union
 from reflection.mining.guidance import Guidance
-from reflection.mining.table import Atom, Table
-from reflection.mining.terms import Family, Predicate, Quantity
+from reflection.mining.table import Table, TableAtom
+from reflection.mining.terms import Aspect, Operand, Predicate
 
 MAX_OPTIONS = 1000
-FAMILY_COST = math.log(len(Family))
+ASPECT_COST = math.log(len(Aspect))
 FREE_CONSTANT_COST = 3.0
 """A threshold can be tuned until it fits, so it costs more than a choice or a relation."""
 UNUSUAL_LIMIT_COST = 1.0
@@ -22,7 +22,7 @@ UNUSUAL_LIMIT_COST = 1.0
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    atom: Atom
+    atom: TableAtom
     cost: float
     passages: frozenset[int]
     """The passages of the guidance that may state it."""
@@ -43,19 +43,18 @@ def search_spaces(table: Table, guidance: Guidance) -> Iterator[SearchSpace]:
         sharing[_tools_for(atom, table)].append(atom)
     for tool in sorted(table.of_tool):
         atoms = [atom for tools, shared in sharing.items() if tool in tools for atom in shared]
-        yield _space_of(table, (tool,), atoms, guidance, about=guidance.about(tool, table.of_tool))
+        yield _space_of(table, (tool,), atoms, guidance)
     for tools in sorted(sharing):
         if len(tools) > 1:
             yield _space_of(table, tools, sharing[tools], guidance)
 
 
-def _space_of(
-    table: Table, tools: tuple[str, ...], atoms: list[Atom], guidance: Guidance, *, about: frozenset[int] | None = None
-) -> SearchSpace:
+def _space_of(table: Table, tools: tuple[str, ...], atoms: list[TableAtom], guidance: Guidance) -> SearchSpace:
     calls = union(table.of_tool.get(tool, 0) for tool in tools)
     atoms = [atom for atom in atoms if atom.holds & calls and atom.fails & calls]
     said = [guidance.passages_with(atom.predicate.cue) for atom in atoms]
-    if about is not None:
+    if len(tools) == 1:
+        about = guidance.about(tools[0], table.of_tool)
         said = [passages & about for passages in said]
     written_count = sum(map(bool, said))
 
@@ -73,24 +72,24 @@ def _space_of(
     return SearchSpace(tools, calls, list(distinct.values())[:MAX_OPTIONS])
 
 
-def _tools_for(atom: Atom, table: Table) -> tuple[str, ...]:
+def _tools_for(atom: TableAtom, table: Table) -> tuple[str, ...]:
     """The tools for most of whose calls the atom is known."""
     made = {tool: calls & ~table.missed for tool, calls in sorted(table.of_tool.items())}
     known = atom.holds | atom.fails
     return tuple(tool for tool, calls in made.items() if 2 * (known & calls).bit_count() > calls.bit_count())
 
 
-def _costs(atoms: list[Atom]) -> Iterator[float]:
-    comparisons: Counter[Predicate | Quantity] = Counter(atom.term for atom in atoms)
-    terms = Counter(term.family for term in comparisons)
+def _costs(atoms: list[TableAtom]) -> Iterator[float]:
+    comparisons: Counter[Predicate | Operand] = Counter(atom.term for atom in atoms)
+    terms = Counter(term.aspect for term in comparisons)
     for atom in atoms:
         predicate = atom.predicate
-        cost = FAMILY_COST + math.log(terms[predicate.family])
-        if predicate.family is Family.CHOICE:
+        cost = ASPECT_COST + math.log(terms[predicate.aspect])
+        if predicate.aspect is Aspect.CHOICE:
             cost += math.log(comparisons[atom.term])
-        elif isinstance(atom.term, Quantity):
-            cost += math.log(atom.rank) + (0 if predicate.family is Family.ORDER else FREE_CONSTANT_COST)
-        if predicate.family is Family.AMOUNT:
+        elif isinstance(atom.term, Operand):
+            cost += math.log(atom.rank) + (0 if predicate.aspect is Aspect.ORDER else FREE_CONSTANT_COST)
+        if predicate.aspect is Aspect.AMOUNT:
             # Policies cap what the agent asks for far more often than they set floors, or test what it looked up.
             cost += UNUSUAL_LIMIT_COST * ((" >= " in predicate.cel) + any(source.alias for source in predicate.sources))
         yield cost

@@ -15,18 +15,18 @@ from reflection.mining.comparisons import comparisons
 from reflection.mining.guidance import Guidance
 from reflection.mining.survey import survey
 from reflection.mining.term_values import term_values
-from reflection.mining.terms import Predicate, Quantity
+from reflection.mining.terms import Operand, Predicate
 
 TASKS_PER_CHOICE = 3
 """A value that occurs in fewer tasks than this may be a person's name, and is not quoted."""
 
 
 @dataclass(frozen=True, slots=True)
-class Atom:
+class TableAtom:
     """A predicate, with the calls that satisfy it and those that violate it. For the rest it is unknown."""
 
     predicate: Predicate
-    term: Predicate | Quantity
+    term: Predicate | Operand
     rank: int
     """Its place among the comparisons on its term, from 1 for the simplest."""
     holds: CallSet
@@ -58,9 +58,9 @@ class Table:
         self.missed = union(self.missed_in.values())
         self.atoms = [atom for term, column in columns.items() for atom in self._atoms(term, column, min_tasks)]
 
-    def _read(self, tools: Collection[str], effects: Effects) -> dict[Predicate | Quantity, dict[Any, CallSet]]:
+    def _read(self, tools: Collection[str], effects: Effects) -> dict[Predicate | Operand, dict[Any, CallSet]]:
         surveyed = survey(self.rated, tools, effects)
-        columns: defaultdict[Predicate | Quantity, dict[Any, CallSet]] = defaultdict(lambda: defaultdict(int))
+        columns: defaultdict[Predicate | Operand, dict[Any, CallSet]] = defaultdict(lambda: defaultdict(int))
         place = 0
         by_task = sorted(enumerate(self.rated), key=lambda pair: pair[1].task)
         for _, trials in groupby(by_task, key=lambda pair: pair[1].task):
@@ -89,12 +89,12 @@ class Table:
         if facts.call.status != "ok":
             self.refused |= bit
 
-    def _atoms(self, term: Predicate | Quantity, column: dict[Any, CallSet], min_tasks: int) -> Iterator[Atom]:
+    def _atoms(self, term: Predicate | Operand, column: dict[Any, CallSet], min_tasks: int) -> Iterator[TableAtom]:
         known = union(column.values())
         if self.tasks.count(known) < min_tasks:
             return
         if isinstance(term, Predicate):
-            yield Atom(term, term, 1, column[True], column[False])
+            yield TableAtom(term, term, 1, column[True], column[False])
             return
         values = {value for values in column for value in values}
         for rank, comparison in enumerate(comparisons(term, values, self._guidance), start=1):
@@ -103,4 +103,4 @@ class Table:
                 quoting = union(calls for values, calls in column.items() if comparison.constant in values)
                 if self.tasks.count(quoting) < TASKS_PER_CHOICE:
                     continue
-            yield Atom(comparison.predicate, term, rank, holds, known & ~holds)
+            yield TableAtom(comparison.predicate, term, rank, holds, known & ~holds)

@@ -13,10 +13,10 @@ from reflection.mining.survey import Survey, message_words, references
 from reflection.mining.terms import (
     ARGS,
     CONTEXT,
-    Family,
+    Aspect,
     Field,
+    Operand,
     Predicate,
-    Quantity,
     Source,
     TermValue,
     columns_of,
@@ -75,42 +75,42 @@ def _alias(thing: str) -> str:
 def _read_field(field: Field, facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
     sources = (field.source,)
     if not isinstance(field.value, list):
-        term = Quantity(Family.CHOICE, field.cel, field.words, sources)
+        term = Operand(Aspect.CHOICE, field.cel, field.words, sources)
         yield from _read_values(term, field.name, [field.value], facts, survey)
         return
 
     cue = field.name if field.source is ARGS else f"number {field.name}"
-    size = Quantity(Family.AMOUNT, f"size({field.cel})", f"the number of {field.words}", sources, cue)
+    size = Operand(Aspect.AMOUNT, f"size({field.cel})", f"the number of {field.words}", sources, cue)
     yield size, (len(field.value),)
-    term = Quantity(Family.CHOICE, "x", f"each of {field.words}", sources, each=field.cel)
+    term = Operand(Aspect.CHOICE, "x", f"each of {field.words}", sources, each=field.cel)
     yield from _read_values(term, field.name, field.value, facts, survey)
     for key, values in columns_of(field.value).items():
         column = replace(term, cel=select("x", key), words=f"the {name_in_words(key)} of {term.words}")
         yield from _read_values(column, key, values, facts, survey)
         if field.source is ARGS and not identifies(key) and all(map(is_number, values)):
             cel, words = f"sum({field.cel}.map(x, {column.cel}))", f"the total {name_in_words(key)} of {field.words}"
-            yield Quantity(Family.AMOUNT, cel, words, sources, f"total {key}"), (sum(values),)
+            yield Operand(Aspect.AMOUNT, cel, words, sources, f"total {key}"), (sum(values),)
 
 
-def _read_values(term: Quantity, name: str, values: list[Any], facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
+def _read_values(term: Operand, name: str, values: list[Any], facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
     if not values or identifies(name):
         return
     term = replace(term, cue=name)
     if all(map(is_number, values)):
         # The figures in a looked-up list are many and incidental, and some threshold on them always fits.
         if not term.each or term.sources == (ARGS,):
-            yield replace(term, family=Family.AMOUNT), tuple(values)
+            yield replace(term, aspect=Aspect.AMOUNT), tuple(values)
     elif all(isinstance(value, bool) or (isinstance(value, str) and name in survey.choices) for value in values):
         yield term, tuple(values)
     elif now := facts.episode.now:
         ages = tuple((now - time).total_seconds() / 3600 for value in values if (time := as_instant(value)))
         if len(ages) == len(values):
-            yield replace(term, family=Family.TIME), ages
+            yield replace(term, aspect=Aspect.TIME), ages
 
 
 def _presence(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
     for name in filter(is_selectable, survey.arguments[facts.tool]):
-        predicate = Predicate(Family.CHOICE, f"has(args.{name})", f"the {name_in_words(name)} is given", (ARGS,), name)
+        predicate = Predicate(Aspect.CHOICE, f"has(args.{name})", f"the {name_in_words(name)} is given", (ARGS,), name)
         yield predicate, name in facts.args
 
 
@@ -123,7 +123,7 @@ def _lookups(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
                 cel, subject = f"{reference.each}.all(x, {cel})", f"each {singular(name_in_words(reference.name))}"
             place = "in" if key == reference.name else f"as the {name_in_words(key)} of an object in"
             words = f"{subject} has appeared {place} an earlier result"
-            predicate = Predicate(Family.LOOKUP, cel, words, cue="look up")
+            predicate = Predicate(Aspect.LOOKUP, cel, words, cue="look up")
             yield predicate, all(key in facts.history.objects_holding(value) for value in reference.values)
 
 
@@ -134,9 +134,9 @@ def _kinds(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
             count = sum(str(value).startswith(prefix) for value in reference.values)
             if reference.each:
                 words = f"the number of {singular(name)}s that start with {literal(prefix)}"
-                yield Quantity(Family.AMOUNT, f"size({reference.each}.filter(x, {cel}))", words, cue=prefix), (count,)
+                yield Operand(Aspect.AMOUNT, f"size({reference.each}.filter(x, {cel}))", words, cue=prefix), (count,)
             else:
-                predicate = Predicate(Family.CHOICE, cel, f"the {name} starts with {literal(prefix)}", (ARGS,), prefix)
+                predicate = Predicate(Aspect.CHOICE, cel, f"the {name} starts with {literal(prefix)}", (ARGS,), prefix)
                 yield predicate, count > 0
                 words = f"the {name} does not start with {literal(prefix)}"
                 yield replace(predicate, cel=f"!{cel}", words=words), not count
@@ -150,13 +150,13 @@ def _order(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
         may_forbid, may_require = tool in survey.acting_tools, tool != facts.tool
         only_once = "" if may_require else "only once|twice|again"
         if may_require:
-            yield Predicate(Family.ORDER, f"size({calls}) > 0", f"{tool} has been called", cue=tool), bool(earlier)
+            yield Predicate(Aspect.ORDER, f"size({calls}) > 0", f"{tool} has been called", cue=tool), bool(earlier)
         else:
             words = f"the number of earlier {tool} calls"
-            yield Quantity(Family.ORDER, f"size({calls})", words, cue="times"), (len(earlier),)
+            yield Operand(Aspect.ORDER, f"size({calls})", words, cue="times"), (len(earlier),)
         if may_forbid:
             words = f"{tool} has not been called yet"
-            yield Predicate(Family.ORDER, f"size({calls}) == 0", words, cue=only_once), not earlier
+            yield Predicate(Aspect.ORDER, f"size({calls}) == 0", words, cue=only_once), not earlier
         for key in keys:
             if key not in survey.arguments.get(tool, []):
                 continue
@@ -164,10 +164,10 @@ def _order(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
             same = f"for the same {name_in_words(key)}"
             done = any((call.args or {}).get(key) == facts.args[key] for call in earlier)
             if may_require:
-                yield Predicate(Family.ORDER, cel, f"{tool} has been called {same}", cue=tool), done
+                yield Predicate(Aspect.ORDER, cel, f"{tool} has been called {same}", cue=tool), done
             if may_forbid:
                 words = f"{tool} has not been called yet {same}"
-                yield Predicate(Family.ORDER, f"!{cel}", words, cue=only_once), not done
+                yield Predicate(Aspect.ORDER, f"!{cel}", words, cue=only_once), not done
 
 
 def _running_totals(facts: CallFacts) -> Iterator[TermValue]:
@@ -177,7 +177,7 @@ def _running_totals(facts: CallFacts) -> Iterator[TermValue]:
         if is_selectable(name) and not identifies(name) and all(map(is_number, amounts)):
             cel = f"args.{name} + sum(calls({literal(tool)}).map(c, c.args.{name}))"
             words = f"the {name_in_words(name)}, added to that of earlier {tool} calls,"
-            yield Quantity(Family.BOUND, cel, words, cue="total"), (sum(amounts),)
+            yield Operand(Aspect.BOUND, cel, words, cue="total"), (sum(amounts),)
 
 
 def _consent(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
@@ -187,4 +187,4 @@ def _consent(facts: CallFacts, survey: Survey) -> Iterator[TermValue]:
     for word in survey.consent_words:
         cel = rf'user_message.matches(r"(?i)\b{word}\b")'
         words = f'the user\'s latest message says "{word}"'
-        yield Predicate(Family.CONSENT, cel, words, cue=f"{word}|confirm|consent"), word in said
+        yield Predicate(Aspect.CONSENT, cel, words, cue=f"{word}|confirm|consent"), word in said

@@ -11,8 +11,8 @@ from reflection.conditions.values import MAX_FIELDS, is_field_name, select
 MAX_DEPTH = 3
 
 
-class Family(Enum):
-    """The kinds of condition. Each has the same prior, however many members it has."""
+class Aspect(Enum):
+    """What a condition tests of a call. Each has the same prior, however many members it has."""
 
     CONSENT = auto()
     LOOKUP = auto()
@@ -43,7 +43,7 @@ CONTEXT = Source("context", "the context's")
 class Predicate:
     """A boolean term."""
 
-    family: Family
+    aspect: Aspect
     cel: str
     words: str
     sources: tuple[Source, ...] = ()
@@ -52,13 +52,13 @@ class Predicate:
 
 
 @dataclass(frozen=True, slots=True)
-class Quantity:
+class Operand:
     """Something to compare with a constant: a choice, an amount, or a time (whose values are ages in hours).
 
     With `each`, a list, the comparison must hold for all of its items, and `cel` reads one of them as `x`.
     """
 
-    family: Family
+    aspect: Aspect
     cel: str
     words: str
     sources: tuple[Source, ...] = ()
@@ -66,7 +66,7 @@ class Quantity:
     each: str = ""
 
 
-TermValue = tuple[Predicate, bool] | tuple[Quantity, tuple[Any, ...]]
+TermValue = tuple[Predicate, bool] | tuple[Operand, tuple[Any, ...]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from reflection.synthesis.atoms import Atom, Family, as_call_tests, with_prior_c
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.limits import Limits
 from reflection.synthesis.mentions import Credit, Mentions, merged, quote_key
-from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term, clock_text
+from reflection.synthesis.terms import MAX_CHOICES, DataType, Origin, Term, clock_text
 from reflection.synthesis.texts import Texts
 from reflection.synthesis.vocabulary import Vocabulary
 
@@ -52,7 +52,7 @@ class Grammar:
     def _with_quote_credit(self, term: Term) -> Term:
         if term.is_amount:
             return self._limits.with_quote_credit(term)
-        return self._texts.with_quote_credit(term) if term.kind is Kind.TEXT else term
+        return self._texts.with_quote_credit(term) if term.kind is DataType.TEXT else term
 
     def _adjusted(self, atom: Atom) -> Atom:
         evidence, quoted = self._evidence, self._limits.quoted
@@ -80,11 +80,11 @@ class Grammar:
         yield from self._on_sequences()
 
     def _on_term(self, term: Term) -> Iterator[Atom]:
-        if term.kind is Kind.FLAG:
+        if term.kind is DataType.FLAG:
             yield from self._texts.on_flag(term)
-        elif term.kind is Kind.TEXT:
+        elif term.kind is DataType.TEXT:
             yield from self._texts.on_text(term)
-        elif term.kind is Kind.CLOCK:
+        elif term.kind is DataType.CLOCK:
             yield from self._limits.on_clock(term, lambda symbol, at: f'{term.cel} {symbol} "{clock_text(at)}"')
         elif term.is_amount:
             is_argument = term.origin is Origin.ARGS
@@ -98,16 +98,16 @@ class Grammar:
             rest = self._evidence.everything & ~absent & term.known
             yield Atom(Family.CHOICE, given, f"{term.words} is given", rest, term.cost + 0.7, term.credit, test)
             yield Atom(Family.CHOICE, test, f"{term.words} is not set", absent, term.cost + 0.7, term.credit, test)
-        if term.kind is Kind.TEXT and "" in term.column and not term.loop:
+        if term.kind is DataType.TEXT and "" in term.column and not term.loop:
             cel, words, filled = f'{term.cel} != ""', f"{term.words} is not empty", term.where(bool)
             yield Atom(Family.CHOICE, cel, words, filled, term.cost + 0.7, term.credit, term.cel)
 
     def _sizes(self, term: Term) -> Iterator[Term]:
         """A list's size, or a text argument's length where the lesson speaks of one."""
-        size = replace(term, cel=f"size({term.cel})", kind=Kind.NUMBER, name="count", unit=None)
-        if term.kind is Kind.LIST:
+        size = replace(term, cel=f"size({term.cel})", kind=DataType.NUMBER, name="count", unit=None)
+        if term.kind is DataType.LIST:
             yield replace(size, words=f"the number of {term.words.removeprefix('the ')}", values=term.mapped(len))
-        elif term.kind is Kind.TEXT and term.origin is Origin.ARGS and self._length_cue:
+        elif term.kind is DataType.TEXT and term.origin is Origin.ARGS and self._length_cue:
             credit = merged(term.credit, self._length_cue)
             yield replace(size, words=f"the length of {term.words}", values=term.mapped(len), credit=credit)
 
@@ -116,7 +116,7 @@ class Grammar:
         loop = term.loop
         if loop is None or loop.tool:
             return
-        base = replace(term, kind=Kind.NUMBER, name="count", loop=None, absence=("", 0), cost=term.cost + 0.5)
+        base = replace(term, kind=DataType.NUMBER, name="count", loop=None, absence=("", 0), cost=term.cost + 0.5)
         if term.is_amount:
             cel = f"sum({loop.cel if term.cel == 'x' else f'{loop.cel}.map(x, {term.cel})'})"
             words = f"the total {name_in_words(term.name)} of {loop.words}"
@@ -130,9 +130,9 @@ class Grammar:
 
     def _kinds(self, term: Term) -> Iterator[tuple[str, str, Credit, set[object]]]:
         """Tests that pick out some of a list's items: each in CEL and in words, with its credit and its values."""
-        if term.kind is Kind.FLAG and term.credit:
+        if term.kind is DataType.FLAG and term.credit:
             yield term.cel, "is true", term.credit, {True}
-        if term.kind is not Kind.TEXT:
+        if term.kind is not DataType.TEXT:
             return
         for text in dict.fromkeys(value.rstrip("0123456789") for value in term.column):
             if " " in text or not (named := self._mentions.of_value(text)):
@@ -145,9 +145,9 @@ class Grammar:
                 yield f"{term.cel} == {quoted}", f"is {quoted}", credit, {text}
 
     def _on_times(self) -> Iterator[Atom]:
-        times = [term for term in self._terms if term.kind is Kind.TIME and term.origin is not Origin.EARLIER]
+        times = [term for term in self._terms if term.kind is DataType.TIME and term.origin is not Origin.EARLIER]
         del times[MAX_TIMES:]
-        now = Term("now", "the time", "now", Origin.CONTEXT, self._vocabulary.now, Kind.TIME)
+        now = Term("now", "the time", "now", Origin.CONTEXT, self._vocabulary.now, DataType.TIME)
         for time in times:
             yield from self._limits.on_span(now, time)
         for one, other in combinations(times, 2):
@@ -232,7 +232,7 @@ class Grammar:
         plural = loop.words.replace(" call", " calls", 1)
         counts = {bit: [len(items) + 1] for bit, items in calls.values.items()}
         credit = merged(calls.credit, self._mentions.of_cue("times attempts", 1.0))
-        count = Term(f"{subject} + 1", plural, "count", Origin.ARGS, counts, Kind.NUMBER, credit)
+        count = Term(f"{subject} + 1", plural, "count", Origin.ARGS, counts, DataType.NUMBER, credit)
         count = self._limits.with_quote_credit(count)
         for most in range(2, 21):
             if (stated := self._mentions.of_count(most)) or most < max(count.column, default=0):

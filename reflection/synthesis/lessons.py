@@ -37,7 +37,7 @@ class Lesson:
         return (self.tool, *self.tools)
 
 
-class Candidate(NamedTuple):
+class FoundCondition(NamedTuple):
     require: str
     message: str
     source: str
@@ -62,7 +62,7 @@ class RecordedExample(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Synthesis:
-    candidates: list[Candidate] = field(default_factory=list)
+    candidates: list[FoundCondition] = field(default_factory=list)
     """The best first."""
     question: NextQuestion | None = None
     settled: bool = False

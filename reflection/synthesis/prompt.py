@@ -14,7 +14,7 @@ from reflection.llm import BYTES_PER_TOKEN
 from reflection.llm.replies import object_schema
 from reflection.synthesis.cases import CallCase
 from reflection.synthesis.lessons import Drafts, Lesson
-from reflection.synthesis.terms import MAX_CHOICES, Kind, Origin, Term
+from reflection.synthesis.terms import MAX_CHOICES, DataType, Origin, Term
 from reflection.synthesis.vocabulary import Vocabulary
 
 VERSION = "constraint-3"
@@ -134,10 +134,10 @@ def _readable(vocabulary: Vocabulary) -> Iterator[str]:
 
 def _samples(term: Term) -> str:
     optional = ", optional" * bool(term.absence[1])
-    if term.kind is Kind.LIST:
+    if term.kind is DataType.LIST:
         is_map = any(isinstance(values[0], dict) for values in term.values.values() if values)
         return ("map by id: `in` and loops take its keys" if is_map else "list") + optional
-    described = {Kind.TIME: "time: read it with timestamp()", Kind.CLOCK: "HH:MM", Kind.FLAG: "boolean"}
+    described = {DataType.TIME: "time: read it with timestamp()", DataType.CLOCK: "HH:MM", DataType.FLAG: "boolean"}
     if term.kind in described:
         return described[term.kind] + optional
     values = list(dict.fromkeys([*term.declared, *term.column]))

@@ -12,7 +12,7 @@ from reflection.conditions.values import OPERATORS
 from reflection.synthesis.atoms import Atom, Family, as_call_tests, subject_of
 from reflection.synthesis.limits import STRICT_COST, number_text
 from reflection.synthesis.mentions import Credit, Mentions, merged
-from reflection.synthesis.terms import Kind, Origin, Term
+from reflection.synthesis.terms import DataType, Origin, Term
 
 MAX_TERMS = 24
 
@@ -104,7 +104,7 @@ def combined(one: Term, symbol: str, other: Term) -> Term:
         one.name,
         Origin.ARGS,
         values,
-        Kind.NUMBER,
+        DataType.NUMBER,
         merged(one.credit, other.credit),
         one.cost + other.cost,
         one.loop or other.loop,

@@ -9,7 +9,7 @@ from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.hypotheses import Hypothesis
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.programs import without_comments
-from reflection.synthesis.terms import MAX_CHOICES, Kind
+from reflection.synthesis.terms import MAX_CHOICES, DataType
 from reflection.synthesis.vocabulary import Vocabulary
 
 HEAD_START = 12.0
@@ -23,7 +23,7 @@ def revisions_of(current: str, evidence: LabelledCases, mentions: Mentions, voca
     """The present condition first, then its edits."""
     require = without_comments(current)
     read = [term for term in vocabulary.terms if term.name and term.name in require and not identifies(term.name)]
-    texts = [term for term in read if term.kind is Kind.TEXT]
+    texts = [term for term in read if term.kind is DataType.TEXT]
     values = [
         v for t in texts for v in [*t.column, *t.declared] if len(t.column) <= MAX_CHOICES or mentions.of_value(v)
     ]

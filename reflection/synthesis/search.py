@@ -14,7 +14,7 @@ from reflection.synthesis import edits
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.grammar import Grammar
 from reflection.synthesis.hypotheses import Hypothesis, VersionSpace
-from reflection.synthesis.lessons import Candidate, Drafts, Lesson, Synthesis
+from reflection.synthesis.lessons import Drafts, FoundCondition, Lesson, Synthesis
 from reflection.synthesis.mentions import Mentions
 from reflection.synthesis.programs import compiled
 from reflection.synthesis.questions import QuestionChooser
@@ -121,8 +121,9 @@ def _is_valid(hypothesis: Hypothesis, tool: tuple[str, ...], tools: dict[str, To
     return True
 
 
-def _candidate(hypothesis: Hypothesis, tool: str) -> Candidate:
-    return Candidate(hypothesis.require, excerpt(hypothesis.message_for(tool), MESSAGE_CHARACTERS), hypothesis.source)
+def _candidate(hypothesis: Hypothesis, tool: str) -> FoundCondition:
+    message = excerpt(hypothesis.message_for(tool), MESSAGE_CHARACTERS)
+    return FoundCondition(hypothesis.require, message, hypothesis.source)
 
 
 def _note_for_no_result(lesson: Lesson, evidence: LabelledCases, *, declined: bool) -> str:

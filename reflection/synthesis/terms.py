@@ -20,7 +20,7 @@ _CLOCK = re.compile(r"([01]\d|2[0-3]):[0-5]\d")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,11})(\.\d+)?")
 
 
-class Kind(Enum):
+class DataType(Enum):
     OBJECT = auto()
     LIST = auto()
     FLAG = auto()
@@ -72,7 +72,7 @@ class Term:
     origin: Origin
     values: Mapping[CallSet, list[Any]]
     """For each case in which it is known, its one value; or in a loop, its value for each item."""
-    kind: Kind = Kind.OBJECT
+    kind: DataType = DataType.OBJECT
     credit: Credit = field(default_factory=dict)
     cost: float = 0.0
     loop: Loop | None = None
@@ -99,11 +99,11 @@ class Term:
 
     @property
     def is_id(self) -> bool:
-        return self.kind is Kind.TEXT or (self.kind is Kind.NUMBER and is_key(self.name))
+        return self.kind is DataType.TEXT or (self.kind is DataType.NUMBER and is_key(self.name))
 
     @property
     def is_amount(self) -> bool:
-        return self.kind is Kind.NUMBER and not is_key(self.name)
+        return self.kind is DataType.NUMBER and not is_key(self.name)
 
     def where(self, test: Callable[[Any], bool]) -> CallSet:
         """The cases with a value that passes the test."""

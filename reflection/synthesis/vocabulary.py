@@ -25,7 +25,7 @@ from reflection.conditions.values import (
 )
 from reflection.synthesis.cases import LabelledCases
 from reflection.synthesis.mentions import NAME_CREDIT, Credit, Mentions, merged, scaled
-from reflection.synthesis.terms import Kind, Loop, Origin, Term, as_decimal, as_minute
+from reflection.synthesis.terms import DataType, Loop, Origin, Term, as_decimal, as_minute
 from reflection.synthesis.units import unit_of_field
 
 MAX_DEPTH = 4
@@ -69,11 +69,11 @@ class Vocabulary:
         if not kinds or depth < 0:
             return
         kind = kinds.most_common(1)[0][0]
-        if kind is not Kind.OBJECT and kind is not Kind.LIST:
+        if kind is not DataType.OBJECT and kind is not DataType.LIST:
             yield from _scalars(term, kind, schema)
             return
         keys = Counter(key for value in values if isinstance(value, dict) for key in value)
-        if kind is Kind.LIST or 2 * sum(map(is_field_name, keys)) < len(keys):
+        if kind is DataType.LIST or 2 * sum(map(is_field_name, keys)) < len(keys):
             yield from self._items(term, dig(schema, "items"), depth)
             return
         for key in [key for key in keys if is_field_name(key)][:MAX_FIELDS]:
@@ -102,7 +102,7 @@ class Vocabulary:
 
     def _items(self, term: Term, schema: Any, depth: int) -> Iterator[Term]:
         values = term.mapped(lambda value: value if isinstance(value, list | dict) else None)
-        yield replace(term, kind=Kind.LIST, values=values)
+        yield replace(term, kind=DataType.LIST, values=values)
         if not term.loop:
             items = {bit: list(value)[:MAX_ITEMS] for bit, (value,) in values.items()}
             loop = Loop(term.cel, "x", term.words, credit=term.credit)
@@ -237,23 +237,23 @@ def _as_epoch(value: object) -> datetime | None:
     return datetime.fromtimestamp(value, UTC) if type(value) is int and 1.4e9 < value < 2.2e9 else None
 
 
-def _kind_of(value: object) -> Kind:
+def _kind_of(value: object) -> DataType:
     if isinstance(value, str):
-        return Kind.TIME if as_instant(value) else Kind.TEXT if as_minute(value) is None else Kind.CLOCK
-    kinds = {dict: Kind.OBJECT, list: Kind.LIST, bool: Kind.FLAG}
-    return kinds.get(type(value), Kind.NUMBER)
+        return DataType.TIME if as_instant(value) else DataType.TEXT if as_minute(value) is None else DataType.CLOCK
+    kinds = {dict: DataType.OBJECT, list: DataType.LIST, bool: DataType.FLAG}
+    return kinds.get(type(value), DataType.NUMBER)
 
 
-def _scalars(term: Term, kind: Kind, schema: Any) -> Iterator[Term]:
-    if kind is Kind.TIME:
+def _scalars(term: Term, kind: DataType, schema: Any) -> Iterator[Term]:
+    if kind is DataType.TIME:
         yield replace(term, kind=kind, cel=f"timestamp({term.cel})", values=term.mapped(as_instant))
-    elif kind is Kind.CLOCK:
+    elif kind is DataType.CLOCK:
         yield replace(term, kind=kind, values=term.mapped(as_minute))
-    elif kind is Kind.NUMBER and not is_key(term.name) and all(map(_as_epoch, chain(*term.values.values()))):
-        yield replace(term, kind=Kind.TIME, cel=f"timestamp({term.cel})", values=term.mapped(_as_epoch))
-    elif kind is Kind.NUMBER:
+    elif kind is DataType.NUMBER and not is_key(term.name) and all(map(_as_epoch, chain(*term.values.values()))):
+        yield replace(term, kind=DataType.TIME, cel=f"timestamp({term.cel})", values=term.mapped(_as_epoch))
+    elif kind is DataType.NUMBER:
         yield replace(term, kind=kind, values=term.mapped(lambda value: value if is_number(value) else None))
-    elif kind is Kind.FLAG:
+    elif kind is DataType.FLAG:
         yield replace(term, kind=kind, values=term.mapped(lambda value: value if type(value) is bool else None))
     else:
         declared = tuple(value for value in as_list(dig(schema, "enum")) if isinstance(value, str))
@@ -261,7 +261,7 @@ def _scalars(term: Term, kind: Kind, schema: Any) -> Iterator[Term]:
         # Digits of one length are a code, such as a year or the end of a card's number.
         is_code = identifies(term.name) or (len(set(map(len, text.column))) == 1 and "." not in "".join(text.column))
         if not is_code and all(as_decimal(value) is not None for value in text.column):
-            yield replace(term, kind=Kind.NUMBER, cel=f"double({term.cel})", values=term.mapped(as_decimal))
+            yield replace(term, kind=DataType.NUMBER, cel=f"double({term.cel})", values=term.mapped(as_decimal))
         else:
             yield text
 

@@ -12,6 +12,7 @@ from memory.models import Feedback
 from reflection import synthesis
 from reflection.suggestions.answers import answer_question
 from reflection.suggestions.status import suggestions_for
+from reflection.synthesis.lessons import RecordedExample
 from tests import sample
 
 LIMITS = (200, 100, 500)
@@ -48,16 +49,16 @@ def among_limits(lesson, drafts=()):
         for limit, source in [*drafted, *((limit, "search") for limit in LIMITS)]
         if all(passes(f"args.amount <= {limit}", call) == allow for call, allow in known)
     ]
-    candidates = [synthesis.Candidate(f"args.amount <= {n}", f"Up to {n}.", source) for n, source in limits]
+    candidates = [synthesis.FoundCondition(f"args.amount <= {n}", f"Up to {n}.", source) for n, source in limits]
     question = None
     if len(limits) > 1:
         amount = min(limits[0][0], limits[1][0]) + 1
         call = {"args": {"order_id": "A1", "amount": amount}, "history": []}
         if all(each["args"] != call["args"] for each in lesson.skipped):
             episode = lesson.faults[0][0] if lesson.faults else None
-            question = synthesis.Question(call, [("amount", str(amount))], episode)
+            question = synthesis.NextQuestion(call, [("amount", str(amount))], episode)
     note = "" if candidates else "No limit fits."
-    examples = [synthesis.RecordedExample(episode, 0, False) for episode, _ in lesson.faults]
+    examples = [RecordedExample(episode, 0, False) for episode, _ in lesson.faults]
     return synthesis.Synthesis(candidates, question, settled=len(limits) == 1, note=note, examples=examples)
 
 
