@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Collection
 
 from memory import limits
 from memory.errors import RefusedError
@@ -44,6 +45,11 @@ def checked_text(text: str, field: str, *, required: bool = False, longest: int 
     if len(text) > longest:
         raise RefusedError(f"{field} has {len(text):,} characters; the limit is {longest:,}.", field=field)
     return text
+
+
+def check_choice(value: str, options: Collection[str], field: str) -> None:
+    if value not in options:
+        raise RefusedError(f"{field} must be one of {', '.join(options)}.", field=field)
 
 
 def digest_of(value: object) -> str:

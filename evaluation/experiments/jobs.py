@@ -21,7 +21,7 @@ from memory.database.locks import locked
 from memory.errors import ConflictError, RefusedError
 from memory.jobs import runner
 from memory.models import JobState, Project
-from memory.text import checked_text
+from memory.text import check_choice, checked_text
 from reflection.models import Operation, Reflection
 
 RUN_NAME_CHARACTERS = 200
@@ -33,8 +33,7 @@ def start_experiment(*, project_name: str, setup: Setup, run_name: str = "") -> 
     A project that does not exist is made as a sandbox. One that does never becomes a sandbox.
     """
     run_name = checked_text(run_name, "run", longest=RUN_NAME_CHARACTERS)
-    if setup.strategy not in STRATEGIES:
-        raise RefusedError(f"strategy must be one of {', '.join(STRATEGIES)}.", field="strategy")
+    check_choice(setup.strategy, STRATEGIES, "strategy")
     if STRATEGIES[setup.strategy].one_attempt:
         setup = replace(setup, trials=1)
     environment = load_environment(setup.environment, setup.options)

@@ -13,7 +13,7 @@ from governance.models import Invitation, Member, Role
 from memory.database.locks import locked
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.models import User
-from memory.text import any_case_pattern, checked_text, storable
+from memory.text import any_case_pattern, check_choice, checked_text, storable
 
 INVITATION_LIFE = timedelta(days=7)
 INVITATION_GONE = "That invitation has been accepted or cancelled already. Whoever accepted it is among the members."
@@ -129,8 +129,7 @@ def cancel_invitation(*, actor: Actor, invitation: Invitation) -> None:
 
 
 def _checked_role(role: str) -> str:
-    if role not in Role.values:
-        raise RefusedError(f"role must be one of {', '.join(Role.values)}.", field="role")
+    check_choice(role, Role.values, "role")
     return role
 
 

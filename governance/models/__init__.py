@@ -6,24 +6,3 @@ from governance.models.backtests import Backtest, BacktestPart
 from governance.models.enforcement import Bundle, Decision, Flag, Verdict
 from governance.models.holds import Hold
 from governance.models.proposals import Candidate, Evidence, Example, Proposal, Review
-
-__all__ = [
-    "AuditEvent",
-    "AuditHead",
-    "Backtest",
-    "BacktestPart",
-    "Bundle",
-    "Candidate",
-    "Decision",
-    "Evidence",
-    "Example",
-    "Flag",
-    "Hold",
-    "Invitation",
-    "Member",
-    "Proposal",
-    "Review",
-    "Role",
-    "Token",
-    "Verdict",
-]

@@ -14,6 +14,7 @@ from governance.review.gate import check_known_fields
 from memory.errors import ConflictError, RefusedError
 from memory.jobs import runner
 from memory.models import JobState, Mode
+from memory.text import check_choice
 
 
 def offered(proposal: Proposal) -> QuerySet[Candidate]:
@@ -23,8 +24,8 @@ def offered(proposal: Proposal) -> QuerySet[Candidate]:
 
 def as_chosen(proposal: Proposal, mode: str | None, candidate: int | None) -> Proposal:
     """A copy of the proposal as it would be applied, in this mode and with this candidate."""
-    if mode and mode not in Mode.values:
-        raise RefusedError(f"mode must be one of {', '.join(Mode.values)}.", field="mode")
+    if mode:
+        check_choice(mode, Mode.values, "mode")
     chosen = copy(proposal)
     chosen.mode = str(mode or proposal.mode)
     if chosen.mode == Mode.ADVICE:

@@ -11,7 +11,7 @@ from memory import limits
 from memory.errors import RefusedError
 from memory.models import SPEC_FIELDS, Mode, Project, RuleContent
 from memory.models.rules import TITLE_CHARACTERS
-from memory.text import checked_text
+from memory.text import check_choice, checked_text
 
 CONTENT_FIELDS = ("tool", "title", "spec", "mode", "constraint")
 ON_UNKNOWN = ("deny", "allow")
@@ -55,8 +55,7 @@ def apply_draft(content: RuleContent, draft: Draft, project: Project) -> None:
     content.title = checked_text(title, "title", required=True, longest=TITLE_CHARACTERS)
     content.spec = _checked_spec({**(content.spec or {}), **(draft.spec or {})})
     if draft.mode is not None:
-        if draft.mode not in Mode.values:
-            raise RefusedError(f"mode must be one of {', '.join(Mode.values)}.", field="mode")
+        check_choice(draft.mode, Mode.values, "mode")
         content.mode = str(draft.mode)
 
     if content.mode == Mode.ADVICE:

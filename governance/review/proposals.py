@@ -19,7 +19,7 @@ from memory.database.locks import locked
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.jobs import runner
 from memory.models import Mode, Rule, RuleVersion
-from memory.text import checked_text, digest_of
+from memory.text import check_choice, checked_text, digest_of
 
 Kind = Proposal.Kind
 State = Proposal.State
@@ -45,8 +45,7 @@ def propose(
     With `awaits_candidate` it may change nothing yet, and can then be approved only with a candidate.
     """
     actor.require(Role.QA)
-    if kind not in Kind.values:
-        raise RefusedError(f"kind must be one of {', '.join(Kind.values)}.", field="kind")
+    check_choice(kind, Kind.values, "kind")
     proposal = Proposal(
         project=actor.project,
         kind=str(kind),

@@ -8,32 +8,3 @@ from memory.models.live import LiveEpisode, LiveEvent
 from memory.models.projects import Project, User
 from memory.models.rules import SPEC_FIELDS, Mode, Rule, RuleContent, RuleVersion
 from memory.models.tools import Regrouping, Tool
-
-__all__ = [
-    "SPEC_FIELDS",
-    "AwaitableJob",
-    "Episode",
-    "EpisodeEmbedding",
-    "Fault",
-    "Feedback",
-    "Heartbeat",
-    "Job",
-    "JobState",
-    "LiveEpisode",
-    "LiveEvent",
-    "Mode",
-    "Outcome",
-    "Project",
-    "Regrouping",
-    "Rule",
-    "RuleContent",
-    "RuleEmbedding",
-    "RuleVersion",
-    "Run",
-    "Suspicion",
-    "Tally",
-    "Tool",
-    "ToolCall",
-    "Transcript",
-    "User",
-]

@@ -13,7 +13,7 @@ from governance.retries import retry_job
 from memory import limits
 from memory.episodes.records import EpisodeRecord, Rejected
 from memory.episodes.storage import find_run, identity_of
-from memory.errors import RefusedError, TooLargeError
+from memory.errors import RefusedError
 from memory.models import Episode, Fault, Feedback, JobState, Outcome, ToolCall
 from memory.readers import is_batch, read_batch, read_document
 from mpr_site.api.base import Anything, ApiView, Count, ReasonSerializer, RejectedSerializer, Serializer, Text
@@ -202,8 +202,6 @@ class Episodes(ApiView):
         return Response({"id": stored.episode.pk}, 201 if stored.status == "created" else 200)
 
     def _store_several(self, items: list[EpisodeRecord | Rejected]) -> Response:
-        if len(items) > BATCH_EPISODES:
-            raise TooLargeError(f"One request takes up to {BATCH_EPISODES:,} episodes.", field="body")
         rejected = [item for item in items if isinstance(item, Rejected)]
         places = [place for place, item in enumerate(items, 1) if isinstance(item, EpisodeRecord)]
         if not places:

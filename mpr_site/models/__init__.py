@@ -2,5 +2,3 @@
 
 from mpr_site.models.notifications import Delivery, EmailOptOut, Event, Notification, Webhook
 from mpr_site.models.site import EncryptedValue, Identity, Ledger
-
-__all__ = ["Delivery", "EmailOptOut", "EncryptedValue", "Event", "Identity", "Ledger", "Notification", "Webhook"]

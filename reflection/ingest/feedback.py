@@ -17,7 +17,7 @@ from memory.errors import ConflictError, RefusedError
 from memory.jobs import runner
 from memory.limits import NAME_CHARACTERS
 from memory.models import Episode, Fault, Feedback, Outcome, Project, Rule, RuleVersion
-from memory.text import checked_text
+from memory.text import check_choice, checked_text
 from reflection.models import Judgement, Priority, Reflection
 from reflection.suggestions.wrong_blocks import propose_for_wrong_block
 
@@ -87,8 +87,7 @@ def give_group_feedback(*, actor: Actor, episodes: Sequence[Episode], comment: C
 def rate_episode(*, actor: Actor, episode: Episode, outcome: str) -> None:
     """Correct an episode's outcome. It is audited, since backtests count by it."""
     actor.require(Role.QA)
-    if outcome not in Outcome.values:
-        raise RefusedError(f"outcome must be one of {', '.join(Outcome.values)}.", field="outcome")
+    check_choice(outcome, Outcome.values, "outcome")
     with locked(actor.project), changing(episode):
         if episode.outcome != outcome:
             audit.record(actor, "episode.rated", episode, before=episode.outcome, after=str(outcome))
@@ -136,8 +135,8 @@ def checked_comment(comment: Comment, episode: Episode, *, outcome: str | None =
     text = checked_text(comment.text, "text", required=not text_is_optional)
     if comment.step is not None and not 1 <= comment.step <= episode.step_count:
         raise RefusedError(f"step must be from 1 to {episode.step_count}, the episode's last.", field="step")
-    if comment.fault and comment.fault not in Fault.values:
-        raise RefusedError(f"fault must be one of {', '.join(Fault.values)}.", field="fault")
+    if comment.fault:
+        check_choice(comment.fault, Fault.values, "fault")
 
     fault, tool = str(comment.fault), checked_text(comment.tool, "tool", longest=NAME_CHARACTERS)
     if comment.rule_id is not None:

@@ -16,29 +16,3 @@ from reflection.models.reflections import (
 from reflection.models.spans import Span, Trace
 from reflection.models.suggestions import CandidateSearch, ModelDraft, Question, Translation
 from reflection.models.uploads import Upload, UploadChunk, UploadedEpisode, UploadPart
-
-__all__ = [
-    "CandidateSearch",
-    "ComparedVersion",
-    "Diagnosis",
-    "Gap",
-    "Judgement",
-    "Mining",
-    "ModelCall",
-    "ModelDraft",
-    "Operation",
-    "Passage",
-    "PolicyDocument",
-    "Priority",
-    "Question",
-    "Reflection",
-    "Sign",
-    "Span",
-    "Trace",
-    "Translation",
-    "Upload",
-    "UploadChunk",
-    "UploadPart",
-    "UploadedEpisode",
-    "Vote",
-]

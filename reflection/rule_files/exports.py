@@ -12,10 +12,9 @@ from governance.access.actors import Actor
 from governance.constraints.examples import load_examples
 from governance.models import Example, Role
 from governance.review.drafts import OPTIONAL_PARTS
-from memory.errors import RefusedError
 from memory.formats.tables import write_csv
 from memory.models import SPEC_FIELDS, Project, RuleVersion
-from memory.text import is_storable
+from memory.text import check_choice, is_storable
 from reflection.rule_files.entries import CONSTRAINT_TEXTS, FORMAT, stamp_of
 from reflection.rule_files.reader import MARKDOWN_EXPORT
 from reflection.rule_files.yaml_text import write_yaml
@@ -39,8 +38,7 @@ class Format:
 def export_rules(*, actor: Actor, format: str, recorded_examples: bool = False) -> bytes:
     """Examples from episodes are customer data: without `recorded_examples`, only their digests are written."""
     actor.require(Role.QA)
-    if format not in FORMATS:
-        raise RefusedError(f"format must be one of {', '.join(FORMATS)}.", field="format")
+    check_choice(format, FORMATS, "format")
     project = actor.project
     versions = list(RuleVersion.objects.active().filter(project=project).order_by("rule_id"))
     digests = [digest for version in versions if version.constraint for digest in version.constraint["examples"]]

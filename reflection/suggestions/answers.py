@@ -10,8 +10,9 @@ from governance.review.candidates import offered, withdraw_candidates
 from governance.review.gate import allows
 from governance.review.proposals import refresh_open, rerun_backtest
 from memory.database.locks import locked
-from memory.errors import ConflictError, RefusedError
+from memory.errors import ConflictError
 from memory.models import Episode, Outcome
+from memory.text import check_choice
 from reflection.ingest.feedback import rate_episode
 from reflection.models import Question
 from reflection.suggestions.status import can_take_suggestions, search_again, start_suggestions
@@ -22,8 +23,7 @@ Answer = Question.Answer
 def answer_question(*, actor: Actor, proposal: Proposal, question: int, expect: str) -> None:
     """Record an answer, or change one's own. That is no edit: it voids no approval, and bars nobody from reviewing."""
     actor.require(Role.QA)
-    if expect not in Answer.values:
-        raise RefusedError(f"expect must be one of {', '.join(Answer.values)}.", field="expect")
+    check_choice(expect, Answer.values, "expect")
     with locked(actor.project):
         refresh_open(proposal)
         asked = proposal.questions.filter(pk=question).first()
