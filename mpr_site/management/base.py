@@ -1,6 +1,7 @@
 """What all commands share: a ready database, common flags, one JSON document on request, and the exit status."""
 
 import json
+import math
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError
@@ -109,11 +110,20 @@ def add_flags(parser: ArgumentParser, *names: str) -> None:
         parser.add_argument(f"--{name}", **flags[name])
 
 
-def limit(text: str) -> int:
-    """The value of a gate's flag."""
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"{text} is not a whole number of 0 or more.")
-    return int(text)
+def number(least: float = -math.inf, most: float = math.inf, *, kind: type[float] = int) -> Callable[[str], float]:
+    """The type of a flag that takes an `int` or a finite `float` in this range."""
+
+    def read(text: str) -> float:
+        try:
+            math.floor(value := kind(text))  # It refuses NaN and the infinities.
+        except (ValueError, OverflowError):
+            raise ArgumentTypeError(f"{text} is not a {'whole number' if kind is int else 'number'}.") from None
+        if not least <= value <= most:
+            span = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
+            raise ArgumentTypeError(f"must be {span}")
+        return value
+
+    return read
 
 
 def read_file(name: str) -> bytes:

@@ -4,18 +4,3 @@ from reflection.llm.client import ask, is_configured, model_name, probe
 from reflection.llm.errors import CannotAskError, ModelUnavailableError, RequestError, UnusableReplyError
 from reflection.llm.json_requests import CUT_OFF
 from reflection.llm.tokens import BYTES_PER_TOKEN, estimate_tokens, tokens_spent_today
-
-__all__ = [
-    "BYTES_PER_TOKEN",
-    "CUT_OFF",
-    "CannotAskError",
-    "ModelUnavailableError",
-    "RequestError",
-    "UnusableReplyError",
-    "ask",
-    "estimate_tokens",
-    "is_configured",
-    "model_name",
-    "probe",
-    "tokens_spent_today",
-]

@@ -1,7 +1,6 @@
 """Turns a JSON Schema into a pydantic type that forgives a model's untidiness."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from operator import or_
@@ -11,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, ValidationError, WrapValidator
 from typing_extensions import TypedDict  # pydantic cannot use the standard one before Python 3.12.
 
-from memory.text import storable
+from memory.text import letters_of, storable
 
 PLAIN_TYPES = {"integer": int, "number": StrictInt | StrictFloat, "boolean": StrictBool, "object": dict, "null": None}
 
@@ -67,10 +66,10 @@ def _properties(schema: Mapping[str, Any], name: str, value: object) -> object:
         return value
     keys, required = schema["properties"], schema.get("required", [])
     groups = [each for key, each in value.items() if isinstance(each, dict) and key not in keys]
-    given = {_letters(key): each for group in (*groups, value) for key, each in group.items()}
-    if required and not any(_letters(key) in given for key in keys):
+    given = {letters_of(key): each for group in (*groups, value) for key, each in group.items()}
+    if required and not any(letters_of(key) in given for key in keys):
         raise ValueError(f"{name} has none of the keys {', '.join(keys)}")
-    found = {key: value.get(key, given.get(_letters(key))) for key in keys}
+    found = {key: value.get(key, given.get(letters_of(key))) for key in keys}
     return {key: each for key, each in found.items() if key in required or each is not None}
 
 
@@ -88,11 +87,7 @@ def _choice(options: list[Any], name: str, value: object) -> Any:
     if value in options:
         return value
     for option in options:
-        if _letters(option) == _letters(value):
+        if letters_of(str(option)) == letters_of(str(value)):
             return option
     allowed = ", ".join(json.dumps(option) for option in options[:40])
     raise ValueError(f"{name} is {'missing' if value is None else json.dumps(value)[:80]}; it must be one of {allowed}")
-
-
-def _letters(value: object) -> str:
-    return re.sub(r"[\W_]+", "", str(value).lower())

@@ -12,7 +12,7 @@ from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import JobState
 from memory.text import excerpt
-from mpr_site.management.base import MprCommand, add_flags, limit
+from mpr_site.management.base import MprCommand, add_flags, number
 
 BLOCKS_SHOWN = 30
 
@@ -27,7 +27,7 @@ class Command(MprCommand):
         )
         parser.add_argument("--require", required=True, metavar="CEL", help="what each call of the tool must satisfy")
         parser.add_argument(
-            "--max-passed-blocked", type=limit, metavar="N", help="exit 3 if it blocks more passed episodes"
+            "--max-passed-blocked", type=number(0), metavar="N", help="exit 3 if it blocks more passed episodes"
         )
 
     def run(self, *, tool: list[str], require: str, json: bool, max_passed_blocked: int | None, **options: Any) -> None:

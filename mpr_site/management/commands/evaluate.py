@@ -3,7 +3,7 @@
 import sys
 import threading
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -21,7 +21,7 @@ from evaluation.reports.summaries import report_document, report_text
 from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import JobState
-from mpr_site.management.base import PROGRESS_SECONDS, MprCommand, add_flags
+from mpr_site.management.base import PROGRESS_SECONDS, MprCommand, add_flags, number
 
 
 class Command(MprCommand):
@@ -34,11 +34,17 @@ class Command(MprCommand):
         add("--strategy", required=True, choices=STRATEGIES)
         add("--actor", choices=["model", "scripted"], default=Setup.actor, help="default: %(default)s")
         add("--phase", choices=["both", "train", "test"], default=Setup.phase, help="train now and test later")
-        add("--parallel", type=_count(1, 64), default=Setup.parallel, metavar="N", help="episodes side by side")
-        add("--trials", type=_count(1, 1000), default=Setup.trials, metavar="N", help="attempts at each test task")
-        add("--rounds", type=_count(0, 1000), default=Setup.rounds, metavar="N", help="passes over the training tasks")
+        add("--parallel", type=number(1, 64), default=Setup.parallel, metavar="N", help="episodes side by side")
+        add("--trials", type=number(1, 1000), default=Setup.trials, metavar="N", help="attempts at each test task")
+        add("--rounds", type=number(0, 1000), default=Setup.rounds, metavar="N", help="passes over the training tasks")
         add("--feedback", choices=["explanation", "outcome"], default=Setup.feedback, help="what reflections are told")
-        add("--temperature", type=_temperature, default=Setup.temperature, metavar="T", help="the model actor's")
+        add(
+            "--temperature",
+            type=number(0, 2, kind=float),
+            default=Setup.temperature,
+            metavar="T",
+            help="the model actor's",
+        )
         add("--seed", type=int, default=Setup.seed, metavar="N")
         add("--option", type=_pair, action="append", default=[], metavar="KEY=VALUE", help="for the environment")
         add("--run", default="", metavar="NAME", help="the new run's name (default: the strategy's)")
@@ -95,21 +101,6 @@ class Command(MprCommand):
         finally:
             ended.set()
             watcher.join()
-
-
-def _count(least: int, most: int) -> Callable[[str], int]:
-    def count(text: str) -> int:
-        if not least <= int(text) <= most:
-            raise ArgumentTypeError(f"must be from {least} to {most:,}")
-        return int(text)
-
-    return count
-
-
-def _temperature(text: str) -> float:
-    if not 0 <= float(text) <= 2:
-        raise ArgumentTypeError("must be from 0 to 2")
-    return float(text)
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """`mpr import`"""
 
-import math
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from memory import limits
 from memory.episodes.storage import ImportOptions
 from memory.text import checked_text
-from mpr_site.management.base import REJECTED_SHOWN, MprCommand, add_flags
+from mpr_site.management.base import REJECTED_SHOWN, MprCommand, add_flags, number
 from mpr_site.management.traces import add_trace_flags, read_traces
 from reflection.ingest.intake import import_episodes
 
@@ -23,7 +22,7 @@ class Command(MprCommand):
         parser.add_argument("--run", default="", metavar="NAME", help="the run that they belong to")
         parser.add_argument(
             "--pass-threshold",
-            type=_number,
+            type=number(kind=float),
             default=1.0,
             metavar="REWARD",
             help="the least reward that is a pass (1.0)",
@@ -51,12 +50,3 @@ class Command(MprCommand):
         else:
             del document["warnings"]
         self.report(document, text, rejected=summary.rejected)
-
-
-def _number(text: str) -> float:
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f"{text} is not a number.")

@@ -10,7 +10,7 @@ from evaluation.reports.summaries import comparison_document, comparison_text, r
 from memory.episodes.storage import find_run
 from memory.models import Run
 from memory.text import excerpt
-from mpr_site.management.base import MprCommand, add_flags, limit
+from mpr_site.management.base import MprCommand, add_flags, number
 
 
 class Command(MprCommand):
@@ -21,7 +21,9 @@ class Command(MprCommand):
         parser.add_argument("--csv", action="store_true", help="print the learning curve as CSV")
         parser.add_argument("--baseline", default="", metavar="NAME", help="a run to compare --run with")
         parser.add_argument("--oracle", default="", metavar="NAME", help="a run that marks the far end of the gap")
-        parser.add_argument("--max-broken", type=limit, metavar="N", help="exit 3 if more tasks broke since --baseline")
+        parser.add_argument(
+            "--max-broken", type=number(0), metavar="N", help="exit 3 if more tasks broke since --baseline"
+        )
 
     def run(self, **options: Any) -> None:
         if options["csv"] and (options["json"] or options["baseline"]):

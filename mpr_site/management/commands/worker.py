@@ -1,9 +1,9 @@
 """`mpr worker`"""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from typing import Any
 
-from mpr_site.management.base import MprCommand
+from mpr_site.management.base import MprCommand, number
 from mpr_site.runtime.embedded_workers import THREADS
 from mpr_site.runtime.lifecycle import running
 from mpr_site.runtime.workers import run_workers
@@ -17,7 +17,7 @@ class Command(MprCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--queue", choices=CONCURRENCY, help="serve only this one")
         parser.add_argument(
-            "--concurrency", type=_positive, metavar="N", help="processes for each queue (default: 2, and 4 for model)"
+            "--concurrency", type=number(1), metavar="N", help="processes for each queue (default: 2, and 4 for model)"
         )
 
     def run(self, *, queue: str | None, concurrency: int | None, **options: Any) -> None:
@@ -26,9 +26,3 @@ class Command(MprCommand):
             plan |= {name: THREADS[name] for name in ("upkeep", "delivery")}
         with running("worker", queues=plan):
             run_workers(plan)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError("give a whole number of at least 1")
-    return int(text)
