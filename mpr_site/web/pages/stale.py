@@ -6,9 +6,10 @@ from governance import expiry
 from governance.models import Role
 from governance.staleness import REASONS, StaleRule, expiring_soon, stale_rules
 from memory.errors import RefusedError
+from memory.formats.times import parse_time
 from memory.models import Mode
 from mpr_site.web.access import Request, page
-from mpr_site.web.fields import DATE_INPUT, Ids, Text, Time
+from mpr_site.web.fields import DATE_INPUT, Ids, Text
 from mpr_site.web.forms import Form
 from mpr_site.web.lists import PAGE_SIZE, Choices, Filter, Sorts
 from mpr_site.web.responses import counted, done, show
@@ -26,12 +27,12 @@ class SettleForm(Form):
         rows=3,
         data_key="f",
     )
-    expires_at = Time("Expires on", "At the start of that day, in UTC.", widget=DATE_INPUT)
+    expires_at = Text("Expires on", "At the start of that day, in UTC.", widget=DATE_INPUT)
 
 
 def _settle(request: Request) -> HttpResponse:
     values = SettleForm.read(request)
-    actor, action, reason, expires_at = request.actor, values["action"], values["reason"], values["expires_at"]
+    actor, action, reason = request.actor, values["action"], values["reason"]
     rules = list(request.project.rules.filter(pk__in=values["rule"]).order_by("pk"))
     if action == "renew":
         expiry.renew_rules(actor=actor, rules=rules, reason=reason)
@@ -41,8 +42,9 @@ def _settle(request: Request) -> HttpResponse:
         return done(
             request, f"{counted(len(rules), 'rule')} expired, as of bundle revision {request.project.revision}."
         )
-    if expires_at is None:
+    if not values["expires_at"]:
         raise RefusedError("Choose the date on which they expire.", field="expires_at")
+    expires_at = parse_time(values["expires_at"])
     expiry.set_expiry(actor=actor, rules=rules, expires_at=expires_at, reason=reason)
     return done(request, f"{counted(len(rules), 'rule')} will expire on {expires_at:%Y-%m-%d}.")
 

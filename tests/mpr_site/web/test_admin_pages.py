@@ -44,6 +44,13 @@ def test_stale_rules_are_renewed_dated_and_expired_in_bulk(qa, reviewer, admin, 
     assert f"Rule 1 leaves the bundle on {tomorrow}" in visitor.get("").text
 
 
+def test_an_unreadable_date_stops_only_the_button_that_sets_it(qa, reviewer, admin, visit):
+    typed = {"rule": overdue_rules(qa, reviewer, 1), "expires_at": "202700-01-01"}
+
+    assert "cannot be read as a time" in visit(admin).post("stale", "settle", action="date", **typed).text
+    assert "1 rule renewed" in visit(admin).post("stale", "settle", action="renew", **typed).text
+
+
 def test_a_renewed_rule_no_longer_expires_on_its_date(qa, reviewer, admin, agent, api, visit):
     rule, visitor = sample.rule(qa, reviewer), visit(admin)
     visitor.post(f"rules/{rule.pk}", "date", expires_at=f"{timezone.now() + timedelta(days=2):%Y-%m-%d}")
