@@ -8,7 +8,7 @@ from django.core.files.uploadedfile import UploadedFile
 
 from memory.errors import TooLargeError
 from memory.formats.times import parse_time
-from memory.limits import MEGABYTE, TEXT_CHARACTERS
+from memory.limits import MEGABYTE
 from memory.text import storable
 
 ID_PATTERN = "[0-9]{1,18}"
@@ -30,8 +30,6 @@ class Text(forms.CharField):
     ) -> None:
         widget = attributes.pop("widget", forms.Textarea if "rows" in attributes else self.widget)
         super().__init__(label=label or None, help_text=hint, required=required, strip=strip, widget=widget)
-        if "rows" in attributes:
-            self.widget.attrs["maxlength"] = TEXT_CHARACTERS
         self.widget.attrs |= {name.strip("_").replace("_", "-"): value for name, value in attributes.items()}
 
     def to_python(self, value: Any) -> Any:

@@ -78,7 +78,6 @@ class ExampleForm(Form):
         "Beside args, it may have tool, history, context, user_message and now.",
         strip=False,
         rows=3,
-        maxlength=False,
         class_="code",
         spellcheck="false",
         placeholder='{"args": {"amount": 900}}',

@@ -93,7 +93,7 @@ class RebaseForm(Form):
             if name in OPTIONS:
                 self.fields[name] = Text(PARTS[name], widget=forms.Select(choices=OPTIONS[name]))
             else:
-                self.fields[name] = Text(PARTS[name], strip=False, rows=5, maxlength=False, class_="code growing")
+                self.fields[name] = Text(PARTS[name], strip=False, rows=5, class_="code growing")
 
 
 def _decide(request: Request, subject: Proposal) -> HttpResponse:

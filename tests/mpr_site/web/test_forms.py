@@ -58,3 +58,11 @@ def test_an_upload_needs_a_file_within_the_limit(qa, visit, monkeypatch):
     assert "over the limit" in visit(qa).post("policies", "upload", file=file("policy.md", "Never refund.")).text
     assert not Upload.objects.exists()
     assert not PolicyDocument.objects.exists()
+
+
+def test_a_long_reason_is_not_cut_by_the_browser(qa, reviewer, admin, visit):
+    rule = sample.rule(qa, reviewer)
+
+    boxes = visit(admin).get(f"rules/{rule.pk}").find("textarea", name="reason")
+
+    assert {box.get("maxlength") for box in boxes} == {None}
