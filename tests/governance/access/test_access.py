@@ -64,6 +64,15 @@ def test_last_admin_cannot_leave_or_step_down(admin):
         members.set_role(actor=admin, user=admin.user, role="qa")
 
 
+def test_only_another_admin_of_the_same_project_frees_the_last_one(reviewer, admin):
+    members.set_role(actor=shell(create_project(name="Other")), user=reviewer.user, role="admin")
+    assert "only admin" in members.demotion_refusal(membership(admin)).message
+    assert members.demotion_refusal(membership(reviewer)) is None
+
+    members.set_role(actor=admin, user=reviewer.user, role="admin")
+    assert members.demotion_refusal(membership(admin)) is None
+
+
 def test_invitation_works_once_and_never_lowers_a_role(project, reviewer, admin):
     secret = members.invite(actor=admin, role="qa")
     invitation = members.find_invitation(secret)
