@@ -1,4 +1,5 @@
 import asyncio
+import json
 import pickle
 import sys
 import threading
@@ -309,6 +310,15 @@ def test_restored_episode_has_its_history_its_pending_calls_its_clock_and_its_co
     [upload] = fake.episodes
     assert upload["external_id"] == episode.external_id
     assert [status for _, status in calls_of(upload)] == ["ok", "blocked", "ok", "pending", "blocked", "pending"]
+
+
+def test_episode_that_an_earlier_sdk_saved_with_no_conversation_is_restored(mpr, uploaded):
+    with mpr.episode() as episode:
+        episode.user_said("Hello.")
+        saved = json.dumps(json.loads(episode.save()) | {"conversation": None})
+
+    mpr.restore(saved).finish()
+    assert uploaded()["messages"] == [{"role": "user", "content": "Hello."}]
 
 
 def test_saved_episode_that_goes_on_is_uploaded(mpr, uploaded):

@@ -37,7 +37,8 @@ def restore(backend: Backend, saved: str | bytes) -> Checker:
             _replay(recording, message, calls)
         now = state["clock"] and datetime.fromisoformat(state["clock"])
         checker = Checker(backend, recording, now, is_new=state["is_new"])
-        _restore_conversation(checker, state["conversation"], calls)
+        if state["conversation"]:  # Earlier versions saved null where no adapter was used.
+            _restore_conversation(checker, state["conversation"], calls)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"This is not what Episode.save gave: {type(error).__name__}: {error}") from None
     return checker
