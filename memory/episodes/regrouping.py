@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 
 from memory.database.locks import batches_of_ids, locked_batch
 from memory.episodes.symptoms import group_of, stored_symptoms
-from memory.episodes.tallies import changing
+from memory.episodes.tallies import tally
 from memory.jobs import runner
 from memory.models import Episode, Project, Regrouping
 from memory.tools.effects import Effects
@@ -19,9 +19,7 @@ def run_regrouping(job: Regrouping) -> None:
         # Most batches have nothing to change, and need no lock.
         if _new_groups(batch, job.project):
             with locked_batch(job.project):
-                for episode, group in _new_groups(batch, job.project).items():
-                    with changing(episode):
-                        episode.symptom, episode.symptom_tool = group
+                _move(_new_groups(batch, job.project))
         runner.report_progress(job, ids[-1])
 
 
@@ -32,3 +30,12 @@ def _new_groups(episodes: QuerySet[Episode], project: Project) -> dict[Episode, 
         for episode, calls, symptoms in stored_symptoms(list(episodes.all()), effects)
         if (group := group_of(symptoms, calls, effects)) != (episode.symptom, episode.symptom_tool)
     }
+
+
+def _move(groups: dict[Episode, tuple[str, str]]) -> None:
+    episodes = list(groups)
+    tally(episodes, -1)
+    for episode, group in groups.items():
+        episode.symptom, episode.symptom_tool = group
+    Episode.objects.bulk_update(episodes, ["symptom", "symptom_tool"])
+    tally(episodes, 1)

@@ -12,6 +12,7 @@ from governance.tools import correct_tool_effect
 from memory.episodes.storage import replace_episode, store_episodes
 from memory.episodes.tallies import changing
 from memory.errors import ForbiddenError, RefusedError
+from memory.jobs import runner
 from memory.models import Regrouping
 from memory.readers import read_document
 from memory.tools.effects import Effects, effect_of
@@ -131,6 +132,17 @@ def test_correction_outranks_annotations_and_regroups_until_it_is_cleared(projec
         ("reviewer", {"read_only": False, "source": "reviewer"}),
         ("reviewer", {"read_only": True, "source": "annotations"}),
     ]
+
+
+def test_regrouping_takes_no_more_queries_for_more_episodes(project, reviewer, django_assert_max_num_queries):
+    for amount in range(50):
+        sample.episode(project, sample.refund(amount), STATUS)
+    correct_tool_effect(actor=reviewer, tool=project.tools.get(name="git_status"), read_only=True)
+
+    with django_assert_max_num_queries(50):
+        runner.run_next(Regrouping.objects.all())
+
+    assert groups(project) == [("", "refund")] * 50
 
 
 def test_erased_episode_keeps_its_group(project, reviewer, admin):
