@@ -20,9 +20,9 @@ from governance.access.members import find_or_create_user, grant_role
 from governance.access.projects import change_settings, create_project, find_project
 from governance.constraints.compiler import compile_require
 from governance.models import Proposal, Review, Role
+from governance.review.constraint_gate import allows
 from governance.review.drafts import Draft
 from governance.review.evidence import add_evidence
-from governance.review.gate import allows
 from governance.review.proposals import propose
 from governance.review.reviews import review
 from memory.jobs import runner

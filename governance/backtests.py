@@ -17,7 +17,7 @@ from governance.constraints.fields import fields_read
 from governance.constraints.recorded_calls import EpisodeRow, RecordedCalls
 from governance.constraints.tool_names import checked_tools
 from governance.models import Backtest, BacktestPart, Role
-from governance.review.gate import blocks
+from governance.review.constraint_gate import blocks
 from memory import limits
 from memory.episodes.records import Call
 from memory.jobs import runner

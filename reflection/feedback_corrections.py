@@ -18,7 +18,7 @@ from memory.signals import episodes_changed
 from memory.text import checked_text
 from reflection.ingest.feedback import Comment, active_rule, checked_comment, start_reflection
 from reflection.models import Diagnosis, Reflection
-from reflection.outcomes import UNDECIDED, record, retract
+from reflection.proposals import UNDECIDED, record, retract
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.drafts import worded
 from reflection.reflectors.operations import ignored

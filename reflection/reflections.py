@@ -16,7 +16,7 @@ from reflection.lessons import vectors
 from reflection.lessons.comparison import Comparison, Likeness
 from reflection.lessons.neighbours import Neighbour, Subject, live_subjects, neighbours_of
 from reflection.models import Diagnosis, Reflection, Vote
-from reflection.outcomes import bar_source_from_review, carry_out
+from reflection.proposals import bar_source_from_review, carry_out
 from reflection.reflectors import built_in, model
 from reflection.reflectors.cases import Case, Finding
 from reflection.reflectors.drafts import quoted

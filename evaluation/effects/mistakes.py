@@ -15,7 +15,7 @@ from evaluation.models import StaleShard
 from governance.constraints.fields import FieldsRead, fields_read
 from governance.constraints.recorded_calls import RecordedCalls
 from governance.models import Evidence, Hold, Proposal
-from governance.review.gate import blocks
+from governance.review.constraint_gate import blocks
 from memory.episodes.records import Call
 from memory.episodes.transcripts import UNRECORDED_ARGUMENTS
 from memory.models import Fault, Feedback, Outcome, Project, RuleVersion, ToolCall

@@ -6,8 +6,8 @@ from typing import Literal
 
 from django.db.models import Max, Min
 
-from evaluation.reports.differences import Difference, difference, gap_closed
 from evaluation.reports.metrics import CurvePoint, PassK, Tally, Trial, learning_curve, pass_hat_k, tally
+from evaluation.reports.run_comparison import Difference, difference, gap_closed
 from memory.errors import RefusedError
 from memory.formats.tables import write_csv
 from memory.models import Outcome, Project, RuleVersion, Run, Transcript

@@ -9,7 +9,7 @@ from governance.constraints.examples import load_examples
 from governance.constraints.fields import fields_read
 from governance.constraints.replay import facts_from, replay
 from governance.models import Example
-from governance.review.gate import blocks
+from governance.review.constraint_gate import blocks
 from memory.models import Episode, Outcome, Project, ToolCall, Transcript
 from memory.tools.catalogue import called_names
 from mpr_client._engine import Condition, Facts, Scope, covers

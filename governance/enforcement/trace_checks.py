@@ -8,7 +8,7 @@ from typing import Any
 
 from governance.constraints.replay import replay
 from governance.models import Bundle
-from governance.review.gate import blocks
+from governance.review.constraint_gate import blocks
 from memory.episodes.records import EpisodeRecord, Rejected
 from memory.episodes.transcripts import index_calls
 from memory.errors import RefusedError

@@ -9,8 +9,8 @@ from django.db.models import QuerySet
 
 from governance.backtests import new_backtest
 from governance.models import Backtest, Candidate, Proposal
+from governance.review.constraint_gate import check_known_fields
 from governance.review.drafts import Draft, apply_draft
-from governance.review.gate import check_known_fields
 from memory.errors import ConflictError, RefusedError
 from memory.jobs import runner
 from memory.models import JobState, Mode

@@ -9,7 +9,7 @@ from governance.access.actors import Actor
 from governance.backtests import new_backtest
 from governance.constraints.tool_names import check_tool_name
 from governance.models import Proposal, Role
-from governance.review import gate
+from governance.review import constraint_gate
 from governance.review.candidates import offered, retest_candidates, with_candidate, withdraw_candidates
 from governance.review.drafts import NO_CHANGE, Draft, apply_draft, content_of, set_content
 from governance.review.drift import moves_a_limit
@@ -140,10 +140,10 @@ def rerun_backtest(*, actor: Actor, proposal: Proposal) -> Proposal:
     actor.require(Role.QA)
     with locked(actor.project):
         refresh_open(proposal)
-        if not gate.is_gated(proposal) and not offered(proposal).exists():
+        if not constraint_gate.is_gated(proposal) and not offered(proposal).exists():
             raise ConflictError("This proposal changes no check, so it has no backtest.")
         retest_candidates(proposal)
-        if gate.is_gated(proposal):
+        if constraint_gate.is_gated(proposal):
             _attach_backtest(proposal)
             proposal.save()
     return proposal
@@ -213,8 +213,8 @@ def _merged(base: RuleVersion, current: RuleVersion, proposal: Proposal, resolve
 
 
 def _save(proposal: Proposal, actor: Actor, action: str) -> None:
-    if gate.is_gated(proposal):
-        gate.check_constraint(proposal)
+    if constraint_gate.is_gated(proposal):
+        constraint_gate.check_constraint(proposal)
         _attach_backtest(proposal)
     else:
         proposal.backtest = None

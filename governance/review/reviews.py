@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from governance import audit
 from governance.access.actors import Actor
-from governance.access.reviewers import authorship_refusal, is_contributor, role_refusal
 from governance.constraints.tool_names import check_tool_name
 from governance.models import Flag, Proposal, Review, Role
-from governance.review import gate, publication
+from governance.review import constraint_gate, publication
 from governance.review.candidates import as_chosen, offered
 from governance.review.drift import drift
-from governance.review.flags import flags_left_by
+from governance.review.flag_resolution import flags_left_by
+from governance.review.permissions import authorship_refusal, is_contributor, role_refusal
 from governance.review.proposals import check_kind, close, refresh_open, rerun_backtest
 from governance.signals import proposal_reviewed
 from governance.staleness import flag_rule
@@ -66,7 +66,7 @@ def review(
         raise RefusedError("Only an approval chooses a mode or a candidate.", field="action")
     comment = checked_text(comment, "comment")
     _refuse_if_barred(actor, proposal, digest)
-    if action == Action.APPROVE and gate.has_outgrown_its_backtest(as_chosen(proposal, mode, candidate)):
+    if action == Action.APPROVE and constraint_gate.has_outgrown_its_backtest(as_chosen(proposal, mode, candidate)):
         rerun_backtest(actor=actor, proposal=proposal)
         message = (
             f"Most calls of {', '.join(proposal.scope)} were recorded after its backtest, so a new one is running."
@@ -112,7 +112,7 @@ def apply_approved(*, actor: Actor) -> None:
                     refresh_open(proposal)
                     chosen = as_chosen(proposal, *choice)
                     _check_approval(chosen, reviews[-1].comment)
-                    if not gate.has_outgrown_its_backtest(chosen):
+                    if not constraint_gate.has_outgrown_its_backtest(chosen):
                         _apply(actor, proposal, [each.reviewer_name for each in reviews], chosen)
 
 
@@ -186,7 +186,7 @@ def _refuse_if_barred(actor: Actor, proposal: Proposal, digest: str) -> None:
 
 def _check_gate(chosen: Proposal) -> None:
     try:
-        gate.check_constraint(chosen)
+        constraint_gate.check_constraint(chosen)
     except RefusedError as error:
         if error.field != "constraint.examples" or not offered(chosen).exists():
             raise
@@ -204,7 +204,7 @@ def _gate_refusal(proposal: Proposal) -> RefusedError | None:
 
 def _backtest_refusal(proposal: Proposal) -> RefusedError | None:
     backtest = proposal.backtest
-    if not gate.is_gated(proposal) or (backtest and backtest.state == JobState.DONE):
+    if not constraint_gate.is_gated(proposal) or (backtest and backtest.state == JobState.DONE):
         return None
     if backtest and backtest.state == JobState.FAILED:
         return ConflictError(f"Its backtest failed, and must be run again. {backtest.error}", field="backtest")
@@ -221,7 +221,7 @@ def _reason_refusal(proposal: Proposal, comment: str) -> RefusedError | None:
 
 def _check_approval(chosen: Proposal, comment: str) -> None:
     check_kind(chosen)
-    if gate.is_gated(chosen):
+    if constraint_gate.is_gated(chosen):
         # The catalogue may have learnt the tool since, and an example may have been erased.
         _check_gate(chosen)
         if refusal := _backtest_refusal(chosen) or _reason_refusal(chosen, comment):

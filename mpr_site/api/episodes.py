@@ -8,8 +8,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from governance.job_retries import retry_job
 from governance.models import Role
-from governance.retries import retry_job
 from memory import limits
 from memory.episodes.records import EpisodeRecord, Rejected
 from memory.episodes.storage import find_run, identity_of

@@ -14,11 +14,11 @@ from memory.jobs import runner
 from memory.models import Episode, Project
 from memory.text import storable
 from reflection.llm import masks
-from reflection.llm.endpoint import Completion, post
 from reflection.llm.errors import CannotAskError, ModelUnavailableError
-from reflection.llm.json_requests import JsonRequest, Turns
 from reflection.llm.replies import Schema, object_schema
+from reflection.llm.request_parameters import JsonRequest, Turns
 from reflection.llm.tokens import estimate_tokens, require_budget
+from reflection.llm.transport import Completion, post
 from reflection.models import ModelCall, Reflection
 
 FIRST_TIMEOUT_SECONDS = 45

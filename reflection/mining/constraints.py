@@ -8,8 +8,8 @@ from mpr_client._engine import Condition
 from reflection.conditions.call_sets import CallSet
 from reflection.mining.labels import Labels
 from reflection.mining.search import Clause
-from reflection.mining.table import Table
 from reflection.mining.terms import Predicate
+from reflection.mining.truth_table import Table
 
 EXAMPLES_OF_EACH = 2
 

@@ -7,7 +7,7 @@ from governance.access.actors import Actor, on_behalf_of
 from governance.backtests import start_backtest
 from governance.constraints.compiler import compile_require
 from governance.models import Backtest, Role
-from governance.review import gate
+from governance.review import constraint_gate
 from governance.review.evidence import evidence_for
 from memory.database.locks import locked
 from memory.errors import RefusedError
@@ -122,7 +122,7 @@ def _backtest(mining: Mining, constraint: Mapping[str, str], tools: tuple[str, .
     """Run a backtest of the constraint. None for a condition that the gate would refuse."""
     tool, require, on_unknown = constraint["tool"], constraint["require"], constraint["on_unknown"]
     try:
-        gate.check_known_fields(mining.project, (tool, *tools), compile_require(require))
+        constraint_gate.check_known_fields(mining.project, (tool, *tools), compile_require(require))
     except RefusedError:
         return None
     runner.report_progress(mining, mining.progress + 1)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reflection.conditions.call_sets import CallSet, union
-from reflection.mining.table import Table
+from reflection.mining.truth_table import Table
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from reflection.mining.constraints import MinedConstraint, constraint_from
 from reflection.mining.guidance import Guidance
 from reflection.mining.labels import Labeller
 from reflection.mining.search import Thresholds
-from reflection.mining.spaces import search_spaces
-from reflection.mining.table import Table
+from reflection.mining.search_spaces import search_spaces
+from reflection.mining.truth_table import Table
 from reflection.mining.validation import SearchSetup, cross_validated, significant
 
 THRESHOLDS = Thresholds(tasks=3, right_tasks=5, exception_tasks=2, precision=0.8, score=0.0)

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 from reflection.conditions.call_sets import CallSet
 from reflection.mining.labels import Labels
-from reflection.mining.spaces import Option, SearchSpace
-from reflection.mining.table import Table
+from reflection.mining.search_spaces import Option, SearchSpace
 from reflection.mining.terms import Aspect
+from reflection.mining.truth_table import Table
 
 MAX_ATOMS = 3
 BEAM_WIDTH = 15

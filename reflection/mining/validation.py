@@ -9,8 +9,8 @@ from itertools import chain
 from reflection.conditions.call_sets import CallSet, union
 from reflection.mining.labels import Labeller, Labels
 from reflection.mining.search import Clause, Thresholds, choose, is_precise, search
-from reflection.mining.spaces import SearchSpace
-from reflection.mining.table import Table
+from reflection.mining.search_spaces import SearchSpace
+from reflection.mining.truth_table import Table
 
 SHUFFLES = 39
 SIGNIFICANCE = 0.1

@@ -19,9 +19,9 @@ from memory.models import JobState, Project
 from memory.text import digest_of, excerpt, storable
 from reflection import llm
 from reflection.models import Passage, PolicyDocument
-from reflection.policies import editions, model_drafts
+from reflection.policies import model_drafts, sentence_matches
+from reflection.policies.edition_changes import PolicySummary, Proposer
 from reflection.policies.plain_text import HTML_TAG
-from reflection.policies.proposals import PolicySummary, Proposer
 from reflection.policies.statements import Policy, Statement, read_policy
 from reflection.policies.tool_mentions import ToolMatcher
 from reflection.policies.topics import Topic, find_topics
@@ -79,8 +79,8 @@ def run_policy_import(document: PolicyDocument) -> None:
     held = {key for topic in topics for key in topic.lines}
     fresh = {key: each for key, each in policy.statements.items() if key not in held and (reread or key not in known)}
     left = _ask_model(document, topics, fresh, summary, reread=reread) if basis["model"] else fresh
-    editions.place_by_structure(topics, found, left)
-    editions.keep_moved(topics, fresh)
+    sentence_matches.place_by_structure(topics, found, left)
+    sentence_matches.keep_moved(topics, fresh)
     _check_count(topics)
 
     proposer = Proposer(document, summary, edited=set(known ^ policy.statements.keys()))
@@ -124,7 +124,7 @@ def _series_of(project: Project, name: str, text: str) -> UUID | None:
     policy, scores = read_policy(text), {}
     for each in latest:
         same_name = (each.series, name) in names
-        scores[each.series] = editions.edition_similarity(policy, read_policy(each.text), same_name=same_name)
+        scores[each.series] = sentence_matches.edition_similarity(policy, read_policy(each.text), same_name=same_name)
     return max(scores, key=scores.__getitem__) if any(scores.values()) else None
 
 
@@ -146,8 +146,8 @@ def _earlier_topics(document: PolicyDocument, policy: Policy) -> list[Topic]:
     current = Passage.objects.filter(document__in=document.editions, superseded=False).order_by("document", "pk")
     topics = []
     for pk, passages in groupby(current.select_related("proposal"), key=lambda passage: passage.document_id):
-        old_lines = editions.lines_of(passages, read_policy(document.editions.get(pk=pk).text))
-        topics += [editions.carried_over(passage, lines, policy) for passage, lines in old_lines.items()]
+        old_lines = sentence_matches.lines_of(passages, read_policy(document.editions.get(pk=pk).text))
+        topics += [sentence_matches.carried_over(passage, lines, policy) for passage, lines in old_lines.items()]
     return topics
 
 

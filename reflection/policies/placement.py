@@ -13,8 +13,8 @@ from memory.errors import ConflictError
 from memory.models import JobState, RuleVersion
 from memory.text import excerpt
 from reflection.models import Passage, PolicyDocument
-from reflection.policies.editions import edited_out, lines_of
-from reflection.policies.proposals import draft_of, quotes
+from reflection.policies.edition_changes import draft_of, quotes
+from reflection.policies.sentence_matches import edited_out, lines_of
 from reflection.policies.statements import Statement, read_policy
 from reflection.policies.topics import TOPIC_TITLE_CHARACTERS, Topic
 

@@ -7,7 +7,7 @@ from governance.access.actors import Actor
 from governance.constraints.examples import MAX_EXAMPLES, store_example
 from governance.models import Proposal, Role
 from governance.review.candidates import offered, withdraw_candidates
-from governance.review.gate import allows
+from governance.review.constraint_gate import allows
 from governance.review.proposals import refresh_open, rerun_backtest
 from memory.database.locks import locked
 from memory.errors import ConflictError

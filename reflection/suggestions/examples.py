@@ -6,7 +6,7 @@ from typing import Any
 
 from governance.constraints.examples import MAX_EXAMPLES, facts_of
 from governance.constraints.samples import sample_calls
-from governance.review.gate import allows
+from governance.review.constraint_gate import allows
 from memory.models import ToolCall
 from reflection.suggestions.lessons import KnownCall, LessonInputs
 from reflection.synthesis import Synthesis

@@ -8,9 +8,9 @@ from django.db.models import Q, QuerySet
 
 from governance.constraints.examples import facts_of, load_examples
 from governance.models import Evidence, Flag, Proposal
+from governance.review.constraint_gate import allows
 from governance.review.drift import words_in_force
-from governance.review.flags import reported_call
-from governance.review.gate import allows
+from governance.review.flag_resolution import reported_call
 from memory.models import Fault, Feedback, ToolCall
 from memory.tools.catalogue import called_names
 from reflection.models import Question

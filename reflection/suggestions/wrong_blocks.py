@@ -2,7 +2,7 @@
 
 from governance.access.actors import Actor
 from governance.models import Flag, Proposal
-from governance.review.flags import still_stops
+from governance.review.flag_resolution import still_stops
 from governance.review.proposals import propose
 from memory.database.locks import locked
 from memory.models import RuleVersion

@@ -7,8 +7,8 @@ from governance import backtests
 from governance.access.actors import shell
 from governance.access.projects import create_project
 from governance.backtests import delete_draft_backtests, explain_blocks, start_backtest
+from governance.job_retries import retry_job
 from governance.models import Backtest, BacktestPart
-from governance.retries import retry_job
 from memory.episodes.storage import ImportOptions
 from memory.errors import ForbiddenError, RefusedError
 from memory.formats.times import parse_time

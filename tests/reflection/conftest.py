@@ -20,4 +20,4 @@ def endpoint(settings):
 
         yield start
     # Another test's endpoint may get the same port.
-    llm.json_requests.unsupported.clear()
+    llm.request_parameters.unsupported.clear()

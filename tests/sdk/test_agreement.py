@@ -18,7 +18,7 @@ from governance.access.actors import shell
 from governance.backtests import start_backtest
 from governance.constraints.compiler import compile_require
 from governance.constraints.recorded_calls import RecordedCalls
-from governance.enforcement import event_log
+from governance.enforcement import live_events
 from governance.models import Bundle
 from memory.jobs import runner
 from memory.models import Episode, Rule
@@ -207,10 +207,10 @@ def client(project, api, agent):
 
 def test_live_episode_and_its_backtest_agree_with_the_sdk(mpr, client, monkeypatch):
     """Two processes take the requests, in any order."""
-    due, caches, random = {each["id"]: [] for each in RULES}, [event_log._Cache(), event_log._Cache()], Random(0)
+    due, caches, random = {each["id"]: [] for each in RULES}, [live_events._Cache(), live_events._Cache()], Random(0)
 
     def post(seed, action, **body):
-        monkeypatch.setattr(event_log, "_cache", random.choice(caches))
+        monkeypatch.setattr(live_events, "_cache", random.choice(caches))
         reply = client.post(f"/api/v1/live/{seed}/{action}", body)
         assert reply.status_code in (200, 201), reply.content
         return reply.json()

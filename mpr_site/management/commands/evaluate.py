@@ -16,8 +16,8 @@ from evaluation.experiments.jobs import count_reflections, start_experiment, sto
 from evaluation.experiments.setups import Setup
 from evaluation.experiments.strategies import STRATEGIES
 from evaluation.models import Experiment
+from evaluation.reports.output import report_document, report_text
 from evaluation.reports.runs import report_on
-from evaluation.reports.summaries import report_document, report_text
 from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import JobState

@@ -9,9 +9,9 @@ from memory.errors import RefusedError
 from memory.jobs import runner
 from memory.models import JobState
 from mpr_site.management.base import MprCommand, add_flags, read_file
+from reflection.policies.edition_changes import PolicySummary
 from reflection.policies.imports import start_policy_import
 from reflection.policies.placement import unplaced
-from reflection.policies.proposals import PolicySummary
 
 
 class Command(MprCommand):

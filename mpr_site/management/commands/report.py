@@ -5,8 +5,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from evaluation.reports.output import comparison_document, comparison_text, report_document, report_text
 from evaluation.reports.runs import Comparison, compare, curve_csv, report_on
-from evaluation.reports.summaries import comparison_document, comparison_text, report_document, report_text
 from memory.episodes.storage import find_run
 from memory.models import Run
 from memory.text import excerpt

@@ -11,9 +11,9 @@ from governance.constraints.compiler import compile_require
 from governance.constraints.examples import store_examples
 from governance.constraints.observed_fields import observe, unseen_values
 from governance.constraints.tool_names import split_tools
+from governance.job_retries import retry_job
 from governance.models import Backtest, Role
-from governance.retries import retry_job
-from governance.review.gate import check_known_fields
+from governance.review.constraint_gate import check_known_fields
 from memory.errors import RefusedError
 from memory.models import Outcome, RuleVersion
 from mpr_site.templatetags.display import block_name

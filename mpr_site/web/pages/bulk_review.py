@@ -10,10 +10,10 @@ from django.db.models import Exists, F, OuterRef, Prefetch, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from governance.access.reviewers import authorship_refusal, is_reviewer
 from governance.models import Candidate, Evidence, Proposal, Review, Role
 from governance.review.bulk import MOST_AT_ONCE, BulkReview, review_in_bulk
 from governance.review.drift import drift
+from governance.review.permissions import authorship_refusal, is_reviewer
 from governance.review.reviews import needs_reason
 from memory.errors import RefusedError
 from mpr_site.web import diffs

@@ -13,7 +13,7 @@ from mpr_site.web import diffs
 from mpr_site.web.access import Request, page
 from mpr_site.web.feedback_forms import DraftForm, EditCommentForm, WordingForm
 from mpr_site.web.forms import RowForm
-from mpr_site.web.pages.queue import next_in_queue
+from mpr_site.web.pages.qa_queue import next_in_queue
 from mpr_site.web.responses import address, done, show
 from reflection import feedback_corrections
 from reflection.lessons.neighbours import neighbours_of

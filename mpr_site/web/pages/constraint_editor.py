@@ -12,7 +12,7 @@ from governance.constraints.examples import store_examples
 from governance.constraints.observed_fields import observe, unseen_values
 from governance.constraints.samples import sample_calls, try_examples
 from governance.constraints.tool_names import checked_tools, split_tools
-from governance.review.gate import check_known_fields, missing_arguments
+from governance.review.constraint_gate import check_known_fields, missing_arguments
 from memory.errors import RefusedError
 from memory.formats.json_values import parse_json
 from memory.models import Mode, Project

@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from governance.enforcement.decisions import place_of
 from governance.models import Decision, Proposal, Role
 from governance.review.evidence import evidence_for
-from governance.review.flags import still_stops
+from governance.review.flag_resolution import still_stops
 from memory.errors import ConflictError
 from memory.models import Mode, Outcome, RuleVersion
 from mpr_site.web.access import Request, page

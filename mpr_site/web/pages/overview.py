@@ -8,8 +8,8 @@ from django.shortcuts import redirect
 
 from evaluation.effects.reports import became_rarer, ready_to_enforce, still_broken
 from governance.access.accounts import recent_resets
-from governance.access.reviewers import awaiting_author, awaiting_review
 from governance.models import Role
+from governance.review.permissions import awaiting_author, awaiting_review
 from governance.staleness import expiring_soon, stale_rules
 from memory.episodes.tallies import count_episodes, count_queued
 from memory.jobs import heartbeat

@@ -3,8 +3,8 @@
 from django.conf import settings
 from django.http import HttpResponse
 
+from governance.job_retries import retry_job
 from governance.models import Role
-from governance.retries import retry_job
 from memory.episodes.transcripts import text_of
 from memory.jobs import runner
 from mpr_site.web.access import Request, page

@@ -7,15 +7,15 @@ from django.db.models import Q
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect
 
-from governance.access.reviewers import awaiting_review, is_reviewer
 from governance.constraints.samples import try_examples
 from governance.models import Candidate, Proposal, Review, Role
 from governance.review import proposals, reviews
 from governance.review.candidates import with_candidate
+from governance.review.constraint_gate import missing_arguments
 from governance.review.drafts import ON_UNKNOWN, ON_VIOLATION
 from governance.review.evidence import evidence_for
-from governance.review.gate import missing_arguments
 from governance.review.merge import PARTS, merge_parts, parts_of
+from governance.review.permissions import awaiting_review, is_reviewer
 from memory.errors import RefusedError
 from memory.models import Mode, RuleVersion
 from mpr_site.web import diffs

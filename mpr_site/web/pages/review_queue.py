@@ -4,8 +4,8 @@ from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.http import HttpResponse
 
-from governance.access.reviewers import NEEDS_WORDING, awaiting_author, awaiting_review, changes_requested
 from governance.models import Candidate, Evidence, Proposal, Role
+from governance.review.permissions import NEEDS_WORDING, awaiting_author, awaiting_review, changes_requested
 from mpr_site.web.access import Request, page
 from mpr_site.web.filters import by_tool
 from mpr_site.web.lists import BY_AGE, Choices, Filter

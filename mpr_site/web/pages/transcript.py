@@ -19,8 +19,8 @@ from mpr_site.web.expected_calls import pair_calls
 from mpr_site.web.feedback_forms import EpisodeCommentForm
 from mpr_site.web.fields import ID_PATTERN, Id
 from mpr_site.web.forms import read_query
-from mpr_site.web.pages.queue import next_in_queue
-from mpr_site.web.pages.suspects import confirm, dismiss, suspicion_context
+from mpr_site.web.pages.qa_queue import next_in_queue
+from mpr_site.web.pages.suspected_failures import confirm, dismiss, suspicion_context
 from mpr_site.web.responses import address, done, show
 from mpr_site.web.steps import STEPS_PER_PAGE, Step, data_excerpt, steps_of
 from reflection.ingest.feedback import give_feedback, rate_episode, start_reflection

@@ -3,8 +3,8 @@
 from django import forms
 from django.http import HttpResponse
 
+from governance.job_retries import retry_job
 from governance.models import Role
-from governance.retries import retry_job
 from memory.episodes.storage import ImportOptions
 from memory.limits import MEGABYTE, NAME_CHARACTERS
 from memory.models import Job, JobState

@@ -10,7 +10,7 @@ from typing import Any, Self
 from mpr_client._checks import snapshots
 from mpr_client._checks.backend import NAME_CHARACTERS, Backend, http_transport
 from mpr_client._checks.checker import Checker
-from mpr_client._checks.holds import checked_wait
+from mpr_client._checks.hold_requests import checked_wait
 from mpr_client._engine import to_json_value
 from mpr_client._engine.times import in_utc
 from mpr_client._episode import Episode

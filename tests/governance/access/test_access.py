@@ -7,11 +7,12 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from governance.access import accounts, members, reviewers, sign_in
+from governance.access import accounts, members, sign_in
 from governance.access.actors import actor_for, projects_of, shell
 from governance.access.projects import change_settings, create_project, find_or_create_project
 from governance.access.tokens import authenticate, issue_token, revoke_token, visible_holders
 from governance.models import Token
+from governance.review import permissions
 from governance.review.reviews import review
 from memory.errors import ConflictError, ForbiddenError, RefusedError
 from memory.models import Project
@@ -184,7 +185,7 @@ def test_a_proposal_awaits_exactly_those_who_may_review_it(solo_mode, entitled, 
     proposal, everyone = sample.proposal(reviewer), [qa, reviewer, admin, shell(project)]
 
     def awaited():
-        return [each.name for each in everyone if project.proposals.filter(reviewers.awaiting_review(each)).exists()]
+        return [each.name for each in everyone if project.proposals.filter(permissions.awaiting_review(each)).exists()]
 
     assert awaited() == entitled
     for actor in everyone:

@@ -7,8 +7,8 @@ import pytest
 from django.utils import timezone
 
 from governance.models import Bundle
+from governance.review.constraint_gate import allows, missing_arguments
 from governance.review.drafts import Draft
-from governance.review.gate import allows, missing_arguments
 from governance.review.proposals import propose, rebase_proposal
 from governance.staleness import stale_rules
 from memory.errors import RefusedError

@@ -12,7 +12,7 @@ from django.utils import timezone
 from governance.access.tokens import issue_token
 from governance.constraints.compiler import compile_require
 from governance.constraints.replay import example_from, facts_from, replay
-from governance.enforcement import event_log
+from governance.enforcement import live_events
 from governance.enforcement.decisions import call_of
 from governance.enforcement.holds import decide_hold
 from governance.models import Decision, Hold
@@ -57,7 +57,7 @@ def secret_of(agent):
 
 
 def forget_cache(monkeypatch):
-    monkeypatch.setattr(event_log, "_cache", event_log._Cache())
+    monkeypatch.setattr(live_events, "_cache", live_events._Cache())
 
 
 def test_allowed_call_is_pending_until_it_fails_and_only_in_its_own_episode(live):
@@ -235,16 +235,16 @@ def test_check_that_could_not_be_stored_leaves_nothing_pending(live, monkeypatch
 
 
 def test_process_reads_only_what_others_have_added_and_keeps_within_its_size(live, monkeypatch):
-    own = event_log._cache
+    own = live_events._cache
     live("check", OTHER)
     forget_cache(monkeypatch)
     live("check", REFUND)
-    monkeypatch.setattr(event_log, "_cache", own)
+    monkeypatch.setattr(live_events, "_cache", own)
     LiveEvent.objects.filter(number=0).update(content="It would fail if it were read again.")
 
     assert [allowed(live("check", call)) for call in (REFUND, OTHER)] == [False, False]
 
-    monkeypatch.setattr(event_log, "CACHED_BYTES", 1)
+    monkeypatch.setattr(live_events, "CACHED_BYTES", 1)
     live("check", REFUND, episode="chat-2")
     assert len(own._entries) == 1
 

@@ -66,7 +66,7 @@ def test_a_fault_that_may_pass_is_followed_by_the_same_request(project, endpoint
 
 
 def test_without_retry_after_a_jobs_attempts_are_spread_over_minutes(qa, endpoint, monkeypatch):
-    monkeypatch.setattr("reflection.llm.json_requests.SHORT_WAITS", 0)
+    monkeypatch.setattr("reflection.llm.request_parameters.SHORT_WAITS", 0)
     endpoint(lambda body: status(429))
     reflection, waits = start_reflection(actor=qa, episode=sample.episode(qa.project), feedback=None), []
     for _ in range(Reflection.max_attempts - 1):

@@ -2,7 +2,7 @@ from memory.episodes.transcripts import index_calls
 from reflection.conditions.episodes import RatedEpisode
 from reflection.mining.guidance import Guidance
 from reflection.mining.labels import Labeller
-from reflection.mining.table import Table
+from reflection.mining.truth_table import Table
 from tests.sample import messages, refund
 
 

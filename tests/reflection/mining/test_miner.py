@@ -9,7 +9,7 @@ from reflection.conditions.episodes import RatedEpisode
 from reflection.mining.constraints import try_condition
 from reflection.mining.guidance import Guidance
 from reflection.mining.miner import acting_tools, mine
-from reflection.mining.table import Table
+from reflection.mining.truth_table import Table
 from tests.reflection.mining.planted import NOW, episodes, rated, visits
 from tests.sample import messages
 

@@ -11,9 +11,9 @@ from governance.review.proposals import edit_proposal, propose, rebase_proposal
 from governance.review.reviews import review
 from memory.jobs import runner
 from reflection.models import PolicyDocument
+from reflection.policies.edition_changes import Proposer
 from reflection.policies.imports import start_policy_import
 from reflection.policies.placement import unplaced
-from reflection.policies.proposals import Proposer
 from tests import sample
 from tests.reflection.policies.samples import CLAUSES, MARKDOWN, declare_tools, imported, open_proposals
 

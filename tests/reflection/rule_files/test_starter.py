@@ -3,7 +3,7 @@ import yaml
 
 from governance.constraints.compiler import compile_require
 from governance.constraints.replay import facts_from
-from governance.review.gate import allows
+from governance.review.constraint_gate import allows
 from memory.errors import RefusedError
 from mpr_client._engine import Condition
 from reflection.rule_files.imports import import_rules

@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from governance.constraints.compiler import compile_require
 from governance.enforcement.decisions import record_decisions
+from governance.review.constraint_gate import allows
 from governance.review.evidence import add_evidence
-from governance.review.gate import allows
 from memory.models import Feedback
 from reflection import synthesis
 from reflection.suggestions.answers import answer_question

@@ -135,7 +135,7 @@ def test_held_call_waits_and_runs_or_is_told_why_not(kind, fake, connect, monkey
         return 200, {}, fake.hold | {"state": state}
 
     states = {800: iter(["waiting"]), 900: iter(["waiting", "allowed"])}
-    monkeypatch.setattr("mpr_client._checks.holds.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("mpr_client._checks.hold_requests.FIRST_PAUSE", 0.001)
     fake.publish(bundle(*ASKING_RULES))
     fake.faults["holds"] = answer
     shop, mpr = Shop(), connect(wait_seconds=30)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from mpr_client._checks.holds import Answer, HoldPoller, HoldRequest
+from mpr_client._checks.hold_requests import Answer, HoldPoller, HoldRequest
 from mpr_client._engine import Decision, Facts, Lookup, joined
 from mpr_client._process.lifecycle import Callbacks
 from mpr_client._recording.transcript import RecordedCall, Recording

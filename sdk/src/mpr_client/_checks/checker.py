@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mpr_client._checks.backend import Backend
-from mpr_client._checks.holds import Answer, HoldRequest, checked_wait
+from mpr_client._checks.hold_requests import Answer, HoldRequest, checked_wait
 from mpr_client._engine import (
     MISSING_HISTORY,
     UNPARSED,

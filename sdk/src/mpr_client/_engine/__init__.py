@@ -3,7 +3,7 @@
 from .condition import Condition
 from .facts import Facts
 from .history import STATUSES, Entry, History, Lookup, is_held
-from .holds import abridged, asking_rules, transcript_of, with_hold, without_hold
+from .hold_answers import abridged, asking_rules, transcript_of, with_hold, without_hold
 from .json_values import read_arguments, to_json_text, to_json_value
 from .results import ParsedResult, block_text, has_failed, result_text
 from .ruleset import BundleError, Decision, Hold, Result, Ruleset, joined, scope_of

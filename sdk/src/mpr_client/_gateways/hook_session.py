@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mpr_client._checks.backend import NAME_CHARACTERS, Backend, http_transport
-from mpr_client._checks.holds import Answer, HoldRequest
+from mpr_client._checks.hold_requests import Answer, HoldRequest
 from mpr_client._engine import MISSING_HISTORY, Decision, Facts, read_arguments
 from mpr_client._gateways.hook_journal import Journal
 from mpr_client._gateways.lazy import lazy

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from mpr_client._checks.holds import LONGEST_WAIT
+from mpr_client._checks.hold_requests import LONGEST_WAIT
 from mpr_client._recording.transcript import Recording
 from mpr_client._uploads.outbox import EPISODE_BYTES
 

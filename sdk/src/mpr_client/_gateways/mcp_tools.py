@@ -8,7 +8,7 @@ from mcp.types import ToolAnnotations
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from mpr_client._checks.backend import SEARCH_LIMIT, Backend
-from mpr_client._checks.holds import HoldRequest
+from mpr_client._checks.hold_requests import HoldRequest
 from mpr_client._engine import Facts, History, Hold, read_arguments, transcript_of
 from mpr_client._engine.times import in_utc
 from mpr_client._recording.transcript import RecordedCall

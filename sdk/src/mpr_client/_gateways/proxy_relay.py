@@ -22,7 +22,7 @@ from mcp.types import (
 )
 
 from mpr_client._checks.checker import DENIED, Checker
-from mpr_client._checks.holds import Answer
+from mpr_client._checks.hold_requests import Answer
 from mpr_client._engine import Decision, block_text
 from mpr_client._gateways.proxy_headers import Headers
 from mpr_client._recording.transcript import RecordedCall

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaluation.reports.differences import difference, gap_closed, sign_flip_test
 from evaluation.reports.metrics import Tally
+from evaluation.reports.run_comparison import difference, gap_closed, sign_flip_test
 
 
 def run(**passes):

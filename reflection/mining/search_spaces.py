@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from reflection.conditions.call_sets import CallSet, union
 from reflection.mining.guidance import Guidance
-from reflection.mining.table import Table, TableAtom
 from reflection.mining.terms import Aspect, Operand, Predicate
+from reflection.mining.truth_table import Table, TableAtom
 
 MAX_OPTIONS = 1000
 ASPECT_COST = math.log(len(Aspect))

@@ -5,7 +5,7 @@ from typing import Any
 from governance.constraints.examples import facts_of
 from governance.enforcement.decisions import call_of
 from governance.models import Decision, Flag, Proposal
-from governance.review.gate import allows
+from governance.review.constraint_gate import allows
 from memory.models import RuleContent
 
 

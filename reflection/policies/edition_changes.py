@@ -15,7 +15,7 @@ from memory.limits import TEXT_CHARACTERS
 from memory.models import SPEC_FIELDS, RuleContent
 from memory.text import excerpt
 from reflection.models import Passage, PolicyDocument
-from reflection.policies.editions import Wording, merged, spec_lines
+from reflection.policies.sentence_matches import Wording, merged, spec_lines
 from reflection.policies.statements import Statement, key_of, read_policy
 from reflection.policies.topics import TOPIC_TITLE_CHARACTERS, Topic
 

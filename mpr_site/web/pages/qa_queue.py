@@ -15,7 +15,7 @@ from mpr_site.web.feedback_forms import GroupCommentForm
 from mpr_site.web.filters import BY_SYMPTOM, by_tool
 from mpr_site.web.forms import read_query
 from mpr_site.web.lists import Choices
-from mpr_site.web.pages.suspects import SEARCH, judge_status, next_suspect, suspected
+from mpr_site.web.pages.suspected_failures import SEARCH, judge_status, next_suspect, suspected
 from mpr_site.web.responses import address, counted, done, show
 from mpr_site.web.search import SYMPTOM, indexed_episodes
 from reflection.ingest.feedback import give_group_feedback

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
-from evaluation.reports.differences import Difference
 from evaluation.reports.metrics import PassK
+from evaluation.reports.run_comparison import Difference
 from evaluation.reports.runs import Comparison, Report, RuleChange
 
 MOVES = ("fixed", "broken", "better", "worse")

@@ -10,10 +10,10 @@ from typing import Any
 from django.conf import settings
 
 from memory.text import excerpt
-from reflection.llm.endpoint import Completion
 from reflection.llm.errors import BusyError, InvalidReplyError, RequestError, UnsupportedError, UnusableReplyError
 from reflection.llm.replies import Schema, read_reply
 from reflection.llm.tokens import estimate_tokens
+from reflection.llm.transport import Completion
 
 CUT_OFF = "the reply was cut off at its token limit"
 # A shorter wait is slept through here, so that it uses none of a job's attempts.
