@@ -7,28 +7,13 @@ from mpr_site.monitoring import counters
 from mpr_site.notifications import alerts, batches
 from mpr_site.web import encrypted_store
 
-
-@shared_task
-def settle_counters() -> None:
-    counters.settle()
+settle_counters = shared_task(counters.settle, name="mpr_site.tasks.settle_counters")
+check_alerts = shared_task(alerts.check_alerts, name="mpr_site.tasks.check_alerts")
+queue_batches = shared_task(batches.queue_batches, name="mpr_site.tasks.queue_batches")
+delete_old_notifications = shared_task(batches.delete_old, name="mpr_site.tasks.delete_old_notifications")
 
 
 @shared_task
 def clear_expired_sessions() -> None:
     SessionStore.clear_expired()
     encrypted_store.clear_expired()
-
-
-@shared_task
-def check_alerts() -> None:
-    alerts.check_alerts()
-
-
-@shared_task
-def queue_batches() -> None:
-    batches.queue_batches()
-
-
-@shared_task
-def delete_old_notifications() -> None:
-    batches.delete_old()

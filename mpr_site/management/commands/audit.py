@@ -1,5 +1,3 @@
-"""`mpr audit verify`"""
-
 from argparse import ArgumentParser
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""`mpr backtest`"""
-
 from argparse import ArgumentParser
 from typing import Any
 

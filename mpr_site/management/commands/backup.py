@@ -1,5 +1,3 @@
-"""`mpr backup`"""
-
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

@@ -1,5 +1,3 @@
-"""`mpr evaluate`: run an agent through an environment under one strategy."""
-
 import sys
 import threading
 from argparse import ArgumentParser, ArgumentTypeError

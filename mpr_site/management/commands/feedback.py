@@ -1,5 +1,3 @@
-"""`mpr feedback`"""
-
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

@@ -1,5 +1,3 @@
-"""`mpr import`"""
-
 from argparse import ArgumentParser
 from dataclasses import asdict
 from datetime import datetime

@@ -1,5 +1,3 @@
-"""`mpr link`"""
-
 from argparse import ArgumentParser
 from typing import Any
 

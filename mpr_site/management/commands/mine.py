@@ -1,5 +1,3 @@
-"""`mpr mine`: find constraints in a project's passed and failed episodes."""
-
 from argparse import ArgumentParser
 from typing import Any
 

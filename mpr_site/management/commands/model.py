@@ -1,5 +1,3 @@
-"""`mpr model`: try the configured model."""
-
 from argparse import ArgumentParser
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""`mpr policy`: propose rules from a written policy."""
-
 from argparse import ArgumentParser
 from dataclasses import asdict
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""`mpr prune`"""
-
 from argparse import ArgumentParser
 from datetime import timedelta
 from typing import Any

@@ -1,5 +1,3 @@
-"""`mpr reflect`: finish a project's waiting reflections in the foreground."""
-
 from argparse import ArgumentParser
 from collections import Counter
 from typing import Any

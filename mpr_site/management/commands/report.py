@@ -1,5 +1,3 @@
-"""`mpr report`: how well a run did, and how it differs from another."""
-
 from argparse import ArgumentParser
 from typing import Any
 

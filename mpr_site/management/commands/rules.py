@@ -1,5 +1,3 @@
-"""`mpr rules`: write the rules to a file, and propose what a file says differently."""
-
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any

@@ -1,5 +1,3 @@
-"""`mpr scheduler`"""
-
 from typing import Any
 
 from django.conf import settings

@@ -1,5 +1,3 @@
-"""`mpr serve`"""
-
 import os
 from argparse import ArgumentParser
 from typing import Any

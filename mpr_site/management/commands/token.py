@@ -1,5 +1,3 @@
-"""`mpr token`"""
-
 from argparse import ArgumentParser
 from typing import Any
 

@@ -1,5 +1,3 @@
-"""`mpr worker`"""
-
 from argparse import ArgumentParser
 from typing import Any
 
