@@ -7,10 +7,10 @@ from mpr_site.monitoring import counters
 from mpr_site.notifications import alerts, batches
 from mpr_site.web import encrypted_store
 
-settle_counters = shared_task(counters.settle, name="mpr_site.tasks.settle_counters")
-check_alerts = shared_task(alerts.check_alerts, name="mpr_site.tasks.check_alerts")
-queue_batches = shared_task(batches.queue_batches, name="mpr_site.tasks.queue_batches")
-delete_old_notifications = shared_task(batches.delete_old, name="mpr_site.tasks.delete_old_notifications")
+settle_counters = shared_task(name="mpr_site.tasks.settle_counters")(counters.settle)
+check_alerts = shared_task(name="mpr_site.tasks.check_alerts")(alerts.check_alerts)
+queue_batches = shared_task(name="mpr_site.tasks.queue_batches")(batches.queue_batches)
+delete_old_notifications = shared_task(name="mpr_site.tasks.delete_old_notifications")(batches.delete_old)
 
 
 @shared_task

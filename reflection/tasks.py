@@ -6,10 +6,10 @@ from reflection.ingest import live, traces, uploads
 from reflection.judge import selection
 from reflection.lessons import overlaps
 
-assemble_traces = shared_task(traces.assemble_traces, name="reflection.tasks.assemble_traces")
-finish_idle_episodes = shared_task(live.finish_idle_episodes, name="reflection.tasks.finish_idle_episodes")
-screen_new_episodes = shared_task(selection.screen_new_episodes, name="reflection.tasks.screen_new_episodes")
-flag_overlapping_rules = shared_task(
-    overlaps.flag_overlapping_rules, name="reflection.lessons.flagging.flag_overlapping_rules"
+assemble_traces = shared_task(name="reflection.tasks.assemble_traces")(traces.assemble_traces)
+finish_idle_episodes = shared_task(name="reflection.tasks.finish_idle_episodes")(live.finish_idle_episodes)
+screen_new_episodes = shared_task(name="reflection.tasks.screen_new_episodes")(selection.screen_new_episodes)
+flag_overlapping_rules = shared_task(name="reflection.lessons.flagging.flag_overlapping_rules")(
+    overlaps.flag_overlapping_rules
 )
-drop_old_files = shared_task(uploads.drop_old_files, name="reflection.uploads.drop_old_files")
+drop_old_files = shared_task(name="reflection.uploads.drop_old_files")(uploads.drop_old_files)

@@ -17,6 +17,13 @@ from reflection.rule_files.imports import import_rules
 
 HERE = Path(__file__).parent
 REQUIRE = 'args.amount <= seen("order_id", args.order_id).total'
+# The stored site has none, and their models have since moved to another app.
+A_LIVE_SPAN = """
+INSERT INTO memory_trace
+    (id, state, attempts, due_at, error, progress, created_at, external_id, sender_name, size, project_id)
+    SELECT 1, 'waiting', 0, '2030-01-01 00:00:00', '', 0, '2026-01-01 00:00:00', 'ab', 'bot', 2, id FROM memory_project;
+INSERT INTO memory_span (trace_id, span_id, content) VALUES (1, 'cd', '{}');
+"""
 
 
 def stored(pattern):
@@ -28,11 +35,13 @@ def test_each_format_has_a_stored_file():
 
 
 @stored("site-*.sqlite3.gz")
-@pytest.mark.parametrize("opened_as", ["database", "backup"])
+@pytest.mark.parametrize("opened_as", ["database", pytest.param("backup", marks=pytest.mark.services)])
 def test_stored_site_opens_whole(site, path, opened_as):
     file = site.folder / ("data/mpr.sqlite3" if opened_as == "database" else "backup")
     file.parent.mkdir(exist_ok=True)
     file.write_bytes(gzip.decompress(path.read_bytes()))
+    with closing(sqlite3.connect(file)) as database:
+        database.executescript(A_LIVE_SPAN)
     if opened_as == "backup":
         site.run("restore", file)
 
@@ -40,6 +49,9 @@ def test_stored_site_opens_whole(site, path, opened_as):
     backtest = site.json("backtest", "--project=desk", "--run=first", "--tool=refund", "--require", REQUIRE)
     assert (backtest["calls"], backtest["failed_episodes_blocked"]) == (2, 1)
     assert "A refund cannot exceed" in site.run("rules", "export", "--project=desk").stdout
+    with closing(sqlite3.connect(site.folder / "data/mpr.sqlite3")) as database:
+        rows = database.execute("SELECT external_id, span_id FROM memory_span JOIN memory_trace t ON trace_id = t.id")
+        assert rows.fetchall() == [("ab", "cd")]
 
 
 @stored("bundle-*.json")
@@ -61,25 +73,6 @@ def test_stored_rule_file_still_proposes_its_rules(project, qa, path):
 
     assert (result.proposals, result.rejected) == (2, [])
     assert project.proposals.get(mode="enforced").constraint["require"] == REQUIRE
-
-
-def test_spans_that_a_released_site_stored_are_in_its_backup(site):
-    file, backup = site.folder / "data/mpr.sqlite3", site.folder / "backup"
-    file.parent.mkdir(exist_ok=True)
-    file.write_bytes(gzip.decompress((HERE / "site-1.sqlite3.gz").read_bytes()))
-    with closing(sqlite3.connect(file)) as database, database:
-        database.execute(
-            "INSERT INTO memory_trace (id, state, attempts, due_at, error, progress, created_at, external_id,"
-            " sender_name, size, project_id) SELECT 1, 'waiting', 0, '2030-01-01 00:00:00', '', 0,"
-            " '2026-01-01 00:00:00', 'ab', 'bot', 2, min(id) FROM memory_project"
-        )
-        database.execute("INSERT INTO memory_span (trace_id, span_id, content) VALUES (1, 'cd', '{}')")
-
-    site.run("backup", backup)
-
-    with closing(sqlite3.connect(backup)) as database:
-        rows = database.execute("SELECT external_id, span_id FROM memory_span JOIN memory_trace t ON trace_id = t.id")
-        assert rows.fetchall() == [("ab", "cd")]
 
 
 def test_names_in_stored_messages_and_sessions_still_resolve(settings):

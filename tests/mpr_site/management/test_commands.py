@@ -56,6 +56,7 @@ def test_backtest_prints_causes_or_says_that_nothing_was_in_scope(project):
     assert "No recorded call of credit" in command("backtest", "--project=desk", "--tool=credit", "--require=true")
 
 
+@pytest.mark.services
 def test_commands_that_start_together_on_a_new_folder_agree_and_give_exit_statuses(site):
     lines = "\n".join([json.dumps(sample.body(sample.refund(20), outcome="failed")), "{broken"])
 
