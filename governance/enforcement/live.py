@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from governance.constraints.replay import facts_from
 from governance.enforcement.checks import Caller, as_json, log_check, name_in, note_activity, ruleset_of, tool_in
+from governance.enforcement.conversation import Attempt, Conversation
 from governance.enforcement.holds import HeldCall, apply_hold
 from governance.enforcement.live_events import EventLog, locked_log
-from governance.enforcement.live_history import Attempt, Conversation
 from memory.errors import ConflictError, RefusedError
 from mpr_client._engine import Facts, Ruleset, read_arguments
 from mpr_client._recording.tool_results import as_text

@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from governance.access.tokens import authenticate
 from governance.enforcement.checks import Caller
-from governance.enforcement.live_history import Conversation, Event
+from governance.enforcement.conversation import Conversation, Event
 from memory import limits
 from memory.database.inserts import insert_rows
 from memory.episodes.storage import identity_of

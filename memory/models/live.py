@@ -28,7 +28,7 @@ class LiveEpisode(models.Model):
 class LiveEvent(models.Model):
     live_episode = models.ForeignKey(LiveEpisode, models.CASCADE, related_name="events", db_index=False)
     number = models.PositiveIntegerField(help_text="Its place among the episode's events, from 0.")
-    content = JsonText(help_text="`governance.enforcement.live_history` describes it.")
+    content = JsonText(help_text="`governance.enforcement.conversation` describes it.")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -11,9 +11,9 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from governance.access.actors import Actor, on_behalf_of
+from governance.enforcement.conversation import Conversation
 from governance.enforcement.holds import expire_waiting_holds
 from governance.enforcement.live_events import checked_identity, refuse_erased
-from governance.enforcement.live_history import Conversation
 from governance.models import Role
 from memory.database.locks import locked
 from memory.episodes.records import EpisodeRecord
