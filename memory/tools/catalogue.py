@@ -15,7 +15,6 @@ from memory.models import JobState, Mode, Project, Regrouping, Tool
 from memory.readers.fields import as_dict, as_list, dig
 from memory.text import storable
 from memory.tools.effects import effect_of
-from memory.tools.names import name_words
 from mpr_client._engine import MISSING_HISTORY, ParsedResult, Scope, covers, items_of, names_of
 
 MAX_FIELDS = 500
@@ -26,6 +25,8 @@ SAMPLE_PER_BATCH = 10
 LIKE_NAMED = 0.75
 
 LOOKS_LIKE_AN_ID = re.compile(r"\d{3}|^\d|@|\s|^.{65}")
+# Unlike `name_words`, this keeps digits, which tell `s3_delete` from `ec2_delete`.
+WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\W_A-Z]*")
 JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
 tools_added = Signal()
@@ -107,7 +108,7 @@ def _may_escape(name: str, enforced: set[tuple[str, ...]]) -> bool:
 
 def _likeness(one: str, other: str) -> float:
     """From 0 to 1. A name that only adds words to the other, as `issue_refund_v2` does to `refund`, is alike."""
-    ours, theirs = (name_words(names_of(name)[-1]) for name in (one, other))
+    ours, theirs = ([word.casefold() for word in WORD.findall(names_of(name)[-1])] for name in (one, other))
     spelling = SequenceMatcher(None, "".join(sorted(ours)), "".join(sorted(theirs))).ratio()
     fewer, more = sorted((set(ours), set(theirs)), key=len)
     return max(spelling, LIKE_NAMED) if fewer and fewer <= more else spelling

@@ -62,3 +62,15 @@ def test_alert_offers_to_extend_the_rules_of_a_like_named_tool(project, qa, revi
 )
 def test_names_are_alike_in_their_words_or_their_spelling(name, like):
     assert like_named(name, ("cancel_order", "pay_*")) == like
+
+
+@pytest.mark.parametrize(
+    ("name", "scope", "like"),
+    [
+        ("s3_delete", ("ec2_delete",), None),
+        ("123", ("456",), None),
+        ("refund_v2_beta", ("refund_v1", "refund_v2"), "refund_v2"),
+    ],
+)
+def test_digits_tell_tools_names_apart(name, scope, like):
+    assert like_named(name, scope) == like
